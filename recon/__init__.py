@@ -1,0 +1,1 @@
+"""Photographs to point clouds, and sparse LiDAR to dense depth."""

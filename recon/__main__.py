@@ -1,0 +1,3 @@
+from recon.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Options, progress and messages. Nothing here imports torch until a command runs."""

@@ -1,0 +1,76 @@
+"""Point clouds on disk. The one place that imports Open3D, which is slow and may be broken."""
+
+import functools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from recon.errors import InputError
+from recon.formats.files import atomic_path
+
+# Shared library: its package on Debian and Ubuntu, and on Fedora.
+SYSTEM_PACKAGES = {
+    "libGL": ("libgl1", "mesa-libGL"),
+    "libEGL": ("libegl1", "mesa-libEGL"),
+    "libX11": ("libx11-6", "libX11"),
+    "libgomp": ("libgomp1", "libgomp"),
+    "libudev": ("libudev1", "systemd-libs"),
+    "libusb-1.0": ("libusb-1.0-0", "libusb1"),
+}
+# Points are stored in single precision while its rounding is under this share of their extent.
+SINGLE_PRECISION_ERROR = 1e-6
+
+
+@dataclass(frozen=True)
+class Cloud:
+    points: np.ndarray  # (N, 3) float32 or float64
+    colours: np.ndarray | None = None  # (N, 3) uint8 RGB
+    normals: np.ndarray | None = None  # (N, 3) float32, of unit length
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+
+@functools.cache
+def load_open3d() -> ModuleType:
+    """Open3D, or a message that says what to install. Jobs call this before they start work."""
+    try:
+        import open3d
+    except (ImportError, OSError) as error:
+        library = re.search(r"(lib[\w.+-]+?)\.so", str(error))
+        if library and library[1] in SYSTEM_PACKAGES:
+            debian, fedora = SYSTEM_PACKAGES[library[1]]
+            remedy = f"Run 'apt-get install {debian}' (on Fedora, 'dnf install {fedora}')."
+        else:
+            remedy = "Run 'pip install open3d'."
+        raise InputError(
+            f"Point clouds need Open3D, which does not load: {error}. {remedy}"
+        ) from error
+    return open3d
+
+
+def write_cloud(path: Path, cloud: Cloud) -> None:
+    """A binary PLY file, in double precision if the cloud lies far from the origin."""
+    open3d = load_open3d()
+    sample = cloud.points[:: len(cloud) // 10_000 + 1]
+    rounding = np.abs(sample).max() * np.finfo(np.float32).eps / 2
+    single = rounding <= SINGLE_PRECISION_ERROR * np.ptp(sample, axis=0).max()
+    attributes = {
+        "positions": cloud.points.astype(np.float32 if single else np.float64, copy=False),
+        "normals": cloud.normals,
+        "colors": cloud.colours,
+    }
+    geometry = open3d.t.geometry.PointCloud()
+    for name, values in attributes.items():
+        if values is not None:
+            geometry.point[name] = open3d.core.Tensor.from_numpy(np.ascontiguousarray(values))
+    payload = sum(values.nbytes for values in attributes.values() if values is not None)
+    quiet = open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error)
+    with atomic_path(path) as partial, quiet:
+        # Open3D can report success after the disk has filled up, so check the size too.
+        written = open3d.t.io.write_point_cloud(str(partial), geometry)
+        if not written or partial.stat().st_size <= payload:
+            raise OSError("Open3D could not write all of it")

@@ -1,0 +1,61 @@
+"""Reading and writing whole files, with failures that name them."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from recon.errors import InputError, RunError
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def make_writable_folder(folder: Path) -> None:
+    """Create `folder` and try it, so that a bad place fails before the work and not after."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"{folder} cannot be written to: {error.strerror}. Choose another place with --out."
+        ) from error
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A temporary name with the same suffix; it becomes `path` only if the block succeeds."""
+    partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise RunError(
+            f"{path} could not be written: {cause}. Free some space or choose another place."
+        ) from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic_path(path) as partial:
+        partial.write_bytes(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())

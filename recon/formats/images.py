@@ -1,0 +1,73 @@
+"""Photographs and other pictures. EXIF rotation is ignored: cameras describe the stored pixels."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import imageio.v3 as iio
+import numpy as np
+from PIL import Image
+
+from recon.errors import InputError
+from recon.formats.files import atomic_path
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm")
+MAX_MEGAPIXELS = 160
+
+
+def list_files(folder: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[Path]:
+    """The files of these kinds, sorted, in any letter case and without hidden ones."""
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in suffixes and not path.name.startswith(".")
+    )
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """The image with only its header read; a failure to decode it in the block is reported too."""
+    too_large = f"{path} has over {MAX_MEGAPIXELS} megapixels. Shrink it."
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path)
+        with image:
+            if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+                raise InputError(too_large)
+            yield image
+    except Image.DecompressionBombError as error:
+        raise InputError(too_large) from error
+    except (OSError, SyntaxError, ValueError) as error:
+        if cause := getattr(error, "strerror", None):
+            raise InputError(f"{path} cannot be read: {cause}. Check the path.") from error
+        raise InputError(f"{path} is truncated or not an image. Copy it again.") from error
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """(height, width), from the header alone."""
+    with open_image(path) as image:
+        return image.height, image.width
+
+
+def read_image(path: Path) -> np.ndarray:
+    """(H, W, 3) uint8 RGB, from a colour, grey, 16-bit or transparent picture."""
+    with open_image(path) as image:
+        if image.mode.startswith("I"):  # Pillow's own conversion would clip 16-bit grey.
+            return np.dstack([np.rint(np.asarray(image) / 257).astype(np.uint8)] * 3)
+        return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def resize_image(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Shrink (H, W, ...) to `size`, (height, width), without aliasing."""
+    if image.shape[:2] == size:
+        return image
+    return cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
+
+
+def write_image(path: Path, image: np.ndarray, **options: Any) -> None:
+    """The suffix chooses the format; `options` are Pillow's."""
+    with atomic_path(path) as partial:
+        iio.imwrite(partial, image, plugin="pillow", extension=path.suffix.lower(), **options)

@@ -1,0 +1,46 @@
+"""How every numba kernel is compiled, and when one may stand in for its twin."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+
+# Every fast-math freedom but those that assume there is no NaN or infinity.
+FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile at first use, with `numba.prange` on threads, and keep the code between runs.
+
+    numba keeps it beside the source or, where that is read-only, in the user's cache folder. It
+    notices changes to the kernel's own file only. Call kernels from one thread at a time.
+    """
+    compiled = numba.njit(parallel=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")(
+        function
+    )
+    with suppress(RuntimeError):  # No folder at all can be written: compile in every run.
+        compiled.enable_caching()
+    return compiled
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A helper that kernels call."""
+    return numba.njit(fastmath=FAST_MATH, error_model="numpy", forceinline=True)(function)
+
+
+def runs_compiled(x: torch.Tensor) -> bool:
+    """Whether numba can serve: one float32 item on the CPU, with no gradient to record."""
+    return x.is_cpu and x.dtype == torch.float32 and len(x) == 1 and not torch.is_grad_enabled()
+
+
+def pixels(x: torch.Tensor) -> np.ndarray:
+    """(1, C, H, W) as a contiguous (H, W, C) array; no copy if `x` is channels-last."""
+    return x[0].movedim(0, -1).contiguous().numpy()
+
+
+def empty_image(channels: int, height: int, width: int) -> torch.Tensor:
+    """(1, C, H, W), channels-last, for a kernel to fill through `pixels`."""
+    return torch.empty(1, height, width, channels).movedim(-1, 1)

@@ -1,0 +1,1 @@
+"""Photographs with cameras to depth maps and a point cloud."""

@@ -1,0 +1,1 @@
+"""Cameras, views and the readers of each folder layout."""

@@ -1,0 +1,57 @@
+"""The one camera convention: x right, y down, z forward; pixel centres are whole numbers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    intrinsics: np.ndarray  # (3, 3) float64
+    extrinsics: np.ndarray  # (4, 4) float64, world to camera
+    size: tuple[int, int]  # (height, width) of the image that the intrinsics describe
+
+    @property
+    def pose(self) -> np.ndarray:
+        """(4, 4) camera to world."""
+        return np.linalg.inv(self.extrinsics)
+
+    @property
+    def centre(self) -> np.ndarray:
+        """(3,) position in the world."""
+        return self.pose[:3, 3]
+
+    @property
+    def projection(self) -> np.ndarray:
+        """(4, 4) from a point of the world to (x·depth, y·depth, depth, 1)."""
+        return np.vstack([self.intrinsics @ self.extrinsics[:3], [0, 0, 0, 1]])
+
+    def transfer_to(self, other: "Camera") -> np.ndarray:
+        """(3, 4) from this camera's (x·depth, y·depth, depth, 1) to the other's first three."""
+        # Centres are subtracted first, so that map coordinates in the millions lose nothing.
+        to_other = other.intrinsics @ other.extrinsics[:3, :3]
+        turn = to_other @ self.pose[:3, :3] @ np.linalg.inv(self.intrinsics)
+        return np.column_stack([turn, to_other @ (self.centre - other.centre)])
+
+    def resized(self, size: tuple[int, int]) -> "Camera":
+        """The camera of the same picture stretched to `size`, (height, width)."""
+        y, x = np.divide(size, self.size)
+        stretch = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+        return replace(self, intrinsics=stretch @ self.intrinsics, size=size)
+
+    def limited_to(self, max_size: int) -> "Camera":
+        """Shrunk until the long side is at most `max_size`; never enlarged."""
+        scale = min(1, max_size / max(self.size))
+        height, width = (max(1, round(side * scale)) for side in self.size)
+        return self.resized((height, width))
+
+    def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(N, 3) points of the world to (N, 2) pixels, as x and y, and (N,) depths."""
+        seen = (points - self.centre) @ (self.intrinsics @ self.extrinsics[:3, :3]).T
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return seen[:, :2] / seen[:, 2:], seen[:, 2]
+
+    def unproject(self, x: np.ndarray, y: np.ndarray, depth: np.ndarray) -> np.ndarray:
+        """Pixels and their depths, each (N,), to (N, 3) points of the world."""
+        rays = self.pose[:3, :3] @ np.linalg.inv(self.intrinsics)
+        return np.stack([x * depth, y * depth, depth], -1) @ rays.T + self.centre

@@ -1,0 +1,1 @@
+"""Generated scenes, data sets, losses and the training loop."""

@@ -1,0 +1,31 @@
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from recon.cli.app import main
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data and independent scorers that may lie beside the checkout."""
+    if not (SHARED / "data").is_dir():
+        pytest.skip("the real data in ../shared is absent")
+    return SHARED
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs `recon ARGUMENTS` in this process; returns its `status`, `out` and `err`."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["recon", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        return SimpleNamespace(status=stop.value.code or 0, out=printed.out, err=printed.err)
+
+    return run
