@@ -1,0 +1,1 @@
+"""Sparse depth to dense depth."""

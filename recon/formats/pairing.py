@@ -1,0 +1,89 @@
+"""Matching the files of two folders by name."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from recon.errors import InputError
+from recon.formats.images import list_files
+
+# Words that say what a file holds and not which frame it is, as in KITTI's selected sets.
+ROLES = re.compile(
+    r"(?<![a-z])(velodyne_raw|groundtruth_depth|image|img|rgb|colou?r|depth|sparse|lidar|scan"
+    r"|intrinsics|calib|left|right|disp|disparity|gt|pred)(?![a-z])"
+)
+
+
+@dataclass(frozen=True)
+class Pairing:
+    pairs: list[tuple[Path, Path]]  # In the order of the first files.
+    only_first: list[Path]
+    only_second: list[Path]
+
+
+def frame_name(path: Path) -> str:
+    """What is left of a file's name without its suffix, letter case and words of role."""
+    return " ".join(re.findall(r"[^\W_]+", ROLES.sub(" ", path.stem.lower())))
+
+
+def pair_files(first: Sequence[Path], second: Sequence[Path]) -> Pairing:
+    """Pair equal stems, and then equal `frame_name`s among the rest."""
+    partners = _partners(first, second, lambda path: path.stem)
+    taken = set(partners.values())
+    partners |= _partners(
+        [path for path in first if path not in partners],
+        [path for path in second if path not in taken],
+        frame_name,
+    )
+    taken = set(partners.values())
+    return Pairing(
+        [(path, partners[path]) for path in first if path in partners],
+        [path for path in first if path not in partners],
+        [path for path in second if path not in taken],
+    )
+
+
+def pair_folders(
+    first: Path, first_suffixes: tuple[str, ...], second: Path, second_suffixes: tuple[str, ...]
+) -> Pairing:
+    """`pair_files` on two folders' files of the given kinds. No pair at all is an error."""
+    firsts, seconds = files_in(first, first_suffixes), files_in(second, second_suffixes)
+    pairing = pair_files(firsts, seconds)
+    if not pairing.pairs:
+        raise InputError(
+            f"No file in {first} shares its name with one in {second} (they begin with "
+            f"{firsts[0].name} and {seconds[0].name}). Give the files of a pair the same name."
+        )
+    return pairing
+
+
+def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """`list_files`, where an unreadable folder or one without such files is an error."""
+    try:
+        files = list_files(folder, suffixes)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be listed: {error.strerror}. Check the path.") from error
+    if not files:
+        raise InputError(
+            f"{folder} holds no {', '.join(suffixes)} file. Give the folder that the files are in."
+        )
+    return files
+
+
+def _partners(
+    first: Sequence[Path], second: Sequence[Path], key: Callable[[Path], str]
+) -> dict[Path, Path]:
+    groups: dict[str, tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
+    for side, paths in enumerate((first, second)):
+        for path in paths:
+            groups[key(path)][side].append(path)
+    matched = [group for group in groups.values() if all(group)]
+    for group in matched:
+        for rivals in group:
+            if len(rivals) > 1:
+                raise InputError(
+                    f"{rivals[0]} and {rivals[1].name} name the same frame. Move one of them away."
+                )
+    return {firsts[0]: seconds[0] for firsts, seconds in matched}
