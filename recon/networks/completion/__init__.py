@@ -1,0 +1,1 @@
+"""Depth completion: the hosts, Depth Feature Upsampling (DFU) and the heads."""
