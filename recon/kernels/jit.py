@@ -38,7 +38,7 @@ def runs_compiled(x: torch.Tensor) -> bool:
 
 def pixels(x: torch.Tensor) -> np.ndarray:
     """(1, C, H, W) as a contiguous (H, W, C) array; no copy if `x` is channels-last."""
-    return x[0].movedim(0, -1).contiguous().numpy()
+    return x[0].detach().movedim(0, -1).contiguous().numpy()
 
 
 def empty_image(channels: int, height: int, width: int) -> torch.Tensor:

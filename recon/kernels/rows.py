@@ -1,0 +1,62 @@
+"""Small steps that kernels share, in forms that become vector instructions."""
+
+from typing import Any
+
+import numpy as np
+
+from recon.kernels import simd
+from recon.kernels.jit import inline
+from recon.kernels.simd import LANES
+
+LOG2_E, LN_2 = np.float32(np.log2(np.e)), np.float32(np.log(2))
+
+
+@inline
+def exp(x: float) -> float:
+    """Of a float32 up to 80, to a relative 1e-5. LLVM does not vectorise `math.exp`."""
+    scaled = max(x, np.float32(-80)) * LOG2_E
+    whole = np.floor(scaled + np.float32(0.5))
+    r = (scaled - whole) * LN_2
+    series = np.float32(1 / 24) + r * (np.float32(1 / 120) + r * np.float32(1 / 720))
+    series = np.float32(1) + r * (np.float32(1 / 2) + r * (np.float32(1 / 6) + r * series))
+    return (np.float32(1) + r * series) * simd.power_of_two(np.int32(whole))
+
+
+@inline
+def softmax_mean(logits: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out`, (W,), with `values` averaged by the softmax of `logits`, both (N, W)."""
+    count, width = logits.shape
+    peak, weights = np.full(width, -np.inf, np.float32), np.zeros(width, np.float32)
+    for k in range(count):
+        for x in range(width):
+            peak[x] = max(peak[x], logits[k, x])
+    for x in range(width):
+        out[x] = 0
+    for k in range(count):
+        for x in range(width):
+            weight = exp(logits[k, x] - peak[x])
+            weights[x] += weight
+            out[x] += weight * values[k, x]
+    for x in range(width):
+        out[x] /= weights[x]
+
+
+@inline
+def squash(x: float) -> float:
+    """`maps.squash` of one float32."""
+    return np.float32(3) * x / (np.float32(1) + abs(x))
+
+
+@inline
+def enlarging_taps(index: int, factor: int, length: int) -> tuple[int, int, np.float32]:
+    """The two coarse pixels that a fine one mixes in bilinear enlargement; the second's share."""
+    position = max((np.float32(index) + np.float32(0.5)) / np.float32(factor) - np.float32(0.5), 0)
+    first = int(position)
+    return first, min(first + 1, length - 1), np.float32(position - first)
+
+
+@inline
+def blend(array: np.ndarray, first: int, second: int, share: float) -> Any:
+    """The vector at the offset `first`, moved by `share` towards the one at `second`."""
+    start = simd.load(array, first, LANES)
+    return start + (simd.load(array, second, LANES) - start) * share
