@@ -17,6 +17,15 @@ def conv_norm_relu(
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.LeakyReLU(leak, True))
 
 
+def constant_conv(inputs: int, outputs: int, kernel: int, value: float = 0) -> nn.Conv2d:
+    """A last layer that starts by giving `value`, so that training begins at a sound depth."""
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
+    assert conv.bias is not None
+    nn.init.zeros_(conv.weight)
+    nn.init.constant_(conv.bias, value)
+    return conv
+
+
 def up(inputs: int, outputs: int, bias: bool = True) -> nn.ConvTranspose2d:
     return nn.ConvTranspose2d(inputs, outputs, 3, 2, padding=1, output_padding=1, bias=bias)
 
@@ -25,6 +34,11 @@ def up_norm_relu(inputs: int, outputs: int, leak: float = 0) -> nn.Sequential:
     return nn.Sequential(
         up(inputs, outputs, bias=False), nn.BatchNorm2d(outputs), nn.LeakyReLU(leak, True)
     )
+
+
+class Addition(nn.Module):
+    def forward(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+        return first + second
 
 
 class BasicBlock(nn.Module):
@@ -40,7 +54,7 @@ class BasicBlock(nn.Module):
         bias: bool = True,
     ) -> None:
         super().__init__()
-        self.survival, self.last_relu = survival, last_relu
+        self.stride, self.survival, self.last_relu = stride, survival, last_relu
         self.branch = nn.Sequential(
             nn.Conv2d(inputs, outputs, 3, stride, 1, bias=bias),
             nn.BatchNorm2d(outputs),
@@ -51,7 +65,7 @@ class BasicBlock(nn.Module):
         self.shortcut: nn.Module = nn.Identity()
         if (inputs, stride) != (outputs, 1):
             self.shortcut = nn.Sequential(
-                nn.Conv2d(inputs, outputs, 1, stride, bias=bias), nn.BatchNorm2d(outputs)
+                nn.Conv2d(inputs, outputs, 1, bias=bias), nn.BatchNorm2d(outputs)
             )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -60,7 +74,8 @@ class BasicBlock(nn.Module):
             # Zeroed, not skipped: on several GPUs every parameter must have a gradient.
             alive = torch.rand((), device=x.device) < self.survival
             branch = branch * (alive if self.training else self.survival)
-        x = self.shortcut(x) + branch
+        # Sliced: the gradient of a narrow, strided 1×1 convolution corrupts memory in oneDNN.
+        x = self.shortcut(x[..., :: self.stride, :: self.stride]) + branch
         return x.relu_() if self.last_relu else x
 
 

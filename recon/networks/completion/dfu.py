@@ -11,14 +11,16 @@ import torch
 from torch import nn
 
 from recon.kernels.adaptive_filters import BASES, filter_adaptively
-from recon.networks.completion.blocks import BasicBlock, block_pairs, conv_norm_relu, conv_relu, up
+from recon.networks.completion.blocks import (
+    Addition,
+    BasicBlock,
+    block_pairs,
+    conv_norm_relu,
+    conv_relu,
+    up,
+)
 from recon.networks.completion.settings import CompletionNetworkSettings
 from recon.networks.layers import Chain, Residual
-
-
-class Addition(nn.Module):
-    def forward(self, depth: torch.Tensor, guide: torch.Tensor) -> torch.Tensor:
-        return depth + guide
 
 
 class Guidance(nn.Module):

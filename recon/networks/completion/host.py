@@ -6,6 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
+# The published hosts expect a street in metres, so each frame's points are scaled to this mean.
+MEAN_DEPTH = 15.0
+
 
 class Inputs(NamedTuple):
     """One frame as a host reads it; each is (B, C, H, W)."""
@@ -31,6 +34,21 @@ class HostFeatures(NamedTuple):
     decoder: Sequence[torch.Tensor]
     fused: Sequence[torch.Tensor]
     guided: Sequence[GuidedStage] = ()
+    stem: torch.Tensor | None = None  # S2D's own head reads it.
+
+
+class Features(NamedTuple):
+    """All that a head, or a heatmap, is made from."""
+
+    unit: torch.Tensor  # (B, 1, 1, 1): the network's metre in the input's units.
+    inputs: Inputs
+    host: HostFeatures
+    dfu: Sequence[torch.Tensor]  # Empty without DFU.
+
+    @property
+    def dense(self) -> Sequence[torch.Tensor]:
+        """The features that depth is read from."""
+        return self.dfu or self.host.fused
 
 
 class Host(nn.Module):

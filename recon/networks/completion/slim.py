@@ -1,6 +1,5 @@
 """The shipped host and its head: one small branch that works on log depth against a pre-fill."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -10,7 +9,7 @@ from recon.kernels.depth_choice import CHOICE_CHANNELS, choose_depth
 from recon.kernels.depth_cues import CUE_CHANNELS, POINT_CHANNELS, describe_frame
 from recon.kernels.enlarge import add_doubled
 from recon.kernels.normalise import normalise
-from recon.networks.completion.host import Host, HostFeatures, Inputs, scaled
+from recon.networks.completion.host import Features, Host, HostFeatures, Inputs, scaled
 from recon.networks.layers import Chain, Residual
 
 WIDTHS = (16, 32, 48, 64, 80, 96)  # From full size to 1/32.
@@ -55,7 +54,6 @@ class ChoiceHead(nn.Module):
         self.block = Residual(width)
         self.logits = nn.Conv2d(width, CHOICE_CHANNELS, 1)
 
-    def forward(self, features: Sequence[torch.Tensor], inputs: Inputs) -> list[torch.Tensor]:
-        return choose_depth(
-            self.block(features[-1]), self.logits, inputs.prefill, inputs.candidates
-        )
+    def forward(self, features: Features) -> list[torch.Tensor]:
+        last, inputs = self.block(features.dense[-1]), features.inputs
+        return choose_depth(last, self.logits, inputs.prefill, inputs.candidates)
