@@ -60,3 +60,13 @@ def blend(array: np.ndarray, first: int, second: int, share: float) -> Any:
     """The vector at the offset `first`, moved by `share` towards the one at `second`."""
     start = simd.load(array, first, LANES)
     return start + (simd.load(array, second, LANES) - start) * share
+
+
+@inline
+def shifted_row(image: np.ndarray, y: int, tap: int, out: np.ndarray) -> None:
+    """Fill `out` with row `y` of `maps.neighbours(image)[tap]`, for an (H, W) image."""
+    height, width = image.shape
+    row, shift = image[min(max(y + tap // 3 - 1, 0), height - 1)], tap % 3 - 1
+    for x in range(1, width - 1):
+        out[np.uintp(x)] = simd.element(row, x + shift)
+    out[0], out[width - 1] = row[min(max(shift, 0), width - 1)], row[width - 1 + min(shift, 0)]

@@ -1,0 +1,1 @@
+"""The shipped multi-view network."""
