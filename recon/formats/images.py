@@ -52,6 +52,15 @@ def image_size(path: Path) -> tuple[int, int]:
         return image.height, image.width
 
 
+def check_image(path: Path) -> tuple[int, int]:
+    """(height, width) of an image that is whole. A JPEG is decoded at 1/8 size, which is quick."""
+    with open_image(path) as image:
+        size = image.height, image.width
+        image.draft("L", (1, 1))
+        image.load()
+    return size
+
+
 def read_image(path: Path) -> np.ndarray:
     """(H, W, 3) uint8 RGB, from a colour, grey, 16-bit or transparent picture."""
     with open_image(path) as image:

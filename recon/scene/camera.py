@@ -1,6 +1,7 @@
 """The one camera convention: x right, y down, z forward; pixel centres are whole numbers."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ class Camera:
     extrinsics: np.ndarray  # (4, 4) float64, world to camera
     size: tuple[int, int]  # (height, width) of the image that the intrinsics describe
 
-    @property
+    @cached_property
     def pose(self) -> np.ndarray:
         """(4, 4) camera to world."""
         return np.linalg.inv(self.extrinsics)

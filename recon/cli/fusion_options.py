@@ -1,0 +1,50 @@
+"""The thresholds of fusion, as options of `recon mvs` and `recon fuse`."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+import typer
+
+from recon.errors import InputError
+from recon.fusion.settings import PRESETS, FusionSettings
+
+
+def _option(text: str, default: object) -> Any:
+    return typer.Option(help=text, show_default=str(default), rich_help_panel="Fusion")
+
+
+Preset = Annotated[
+    str,
+    typer.Option(help=f"Thresholds to start from: {', '.join(PRESETS)}.", rich_help_panel="Fusion"),
+]
+MinConfidence = Annotated[
+    float | None, _option("Keep pixels whose probability is higher.", FusionSettings.min_confidence)
+]
+MaxReprojection = Annotated[
+    float | None,
+    _option("Pixels by which another view may disagree.", FusionSettings.max_reprojection),
+]
+MaxDepthError = Annotated[
+    float | None,
+    _option("Share of the depth by which it may disagree.", FusionSettings.max_depth_error),
+]
+MinViews = Annotated[int | None, _option("Other views that must agree.", "1 to 3, by their number")]
+
+
+def fusion_settings(
+    preset: str,
+    min_confidence: float | None,
+    max_reprojection: float | None,
+    max_depth_error: float | None,
+    min_views: int | None,
+) -> FusionSettings:
+    """The preset, changed by the options that were given."""
+    if preset not in PRESETS:
+        raise InputError(f"--preset is {preset!r}. Give one of {', '.join(PRESETS)}.")
+    options: dict[str, Any] = {
+        "min_confidence": min_confidence,
+        "max_reprojection": max_reprojection,
+        "max_depth_error": max_depth_error,
+        "min_views": min_views,
+    }
+    return replace(PRESETS[preset], **{name: x for name, x in options.items() if x is not None})

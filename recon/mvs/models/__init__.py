@@ -1,0 +1,1 @@
+"""Networks fitted to the pipeline: photographs and cameras in, depth maps out."""

@@ -1,0 +1,49 @@
+"""What the pipeline asks of a multi-view network."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+
+from recon.formats.weights import Weights
+from recon.networks.pyramid import Pyramid
+from recon.scene.camera import Camera
+
+
+class Described(NamedTuple):
+    features: Pyramid
+    camera: Camera  # At the working size.
+
+
+class DepthMaps(NamedTuple):
+    """float32 maps of the whole image."""
+
+    depth: np.ndarray  # (H, W), the working size
+    confidence: np.ndarray  # (H, W), from 0 to 1
+    stages: list[np.ndarray]  # Every stage's depth, if it was asked for.
+
+
+class DepthModel(Protocol):
+    weights: Weights
+
+    def working_camera(self, camera: Camera, max_size: int) -> Camera:
+        """The camera of the maps that this model makes of a photograph."""
+
+    def describe(self, image: np.ndarray) -> Pyramid:
+        """The features of an (H, W, 3) uint8 image at the working size."""
+
+    def match(
+        self, reference: Described, sources: Sequence[Described], near: float, far: float
+    ) -> DepthMaps:
+        """The reference's depth, searched between `near` and `far`."""
+
+
+def image_tensor(image: np.ndarray, device: torch.device) -> torch.Tensor:
+    """(H, W, 3) uint8 to (1, 3, H, W) in 0 to 1, channels-last."""
+    return torch.from_numpy(image).to(device)[None].movedim(-1, 1).float().div_(255)
+
+
+def transfer_tensor(reference: Camera, sources: Sequence[Camera]) -> torch.Tensor:
+    """(1, V, 3, 4) float64, on the CPU: not every GPU has that type."""
+    return torch.from_numpy(np.stack([reference.transfer_to(source) for source in sources]))[None]

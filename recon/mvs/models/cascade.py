@@ -1,0 +1,70 @@
+"""The shipped cascade as a `DepthModel`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from recon.formats.weights import Weights
+from recon.kernels.maps import pad_to_multiple
+from recon.mvs.models.base import DepthMaps, Described, image_tensor, transfer_tensor
+from recon.networks.cascade.features import SIZE_MULTIPLE
+from recon.networks.cascade.network import PLANE_STEP, Cascade, planes_between
+from recon.networks.pyramid import Pyramid
+from recon.networks.warps import disparity_scale, disparity_warps
+from recon.scene.camera import Camera
+
+MAX_SHIFT = 1.5  # The widest search, in image diagonals: past it, views no longer overlap.
+MIN_DISPARITY = 1e-3  # Keeps depth finite.
+
+
+class CascadeModel:
+    def __init__(
+        self, weights: Weights, device: torch.device, stages: int, keep_stages: bool = False
+    ) -> None:
+        self.weights, self.device = weights, device
+        self.stages, self.keep_stages = stages, keep_stages
+        self.network = Cascade().eval()
+        weights.load_into(self.network, "cascade")
+        self.network.to(device)
+
+    def working_camera(self, camera: Camera, max_size: int) -> Camera:
+        return camera.limited_to(max_size)
+
+    def describe(self, image: np.ndarray) -> Pyramid:
+        padded = pad_to_multiple(image_tensor(image, self.device), SIZE_MULTIPLE)
+        return self.network.features(padded, self.stages)
+
+    def match(
+        self, reference: Described, sources: Sequence[Described], near: float, far: float
+    ) -> DepthMaps:
+        size = reference.camera.size
+        transfers = transfer_tensor(reference.camera, [source.camera for source in sources])
+        scale = disparity_scale(transfers, torch.tensor([2 / (near + far)]), size).mean(1)
+        low = scale.item() / far
+        widest = max(MAX_SHIFT * float(np.hypot(*size)), 16 * PLANE_STEP)
+        high = min(scale.item() / max(near, far * 1e-9), low + widest)
+        estimates, _ = self.network(
+            reference.features,
+            [source.features for source in sources],
+            disparity_warps(transfers, scale).to(self.device),
+            planes_between(low, high).to(self.device),
+        )
+
+        def depth(disparity: torch.Tensor) -> np.ndarray:
+            return scale.item() / _at_size(disparity, size).clip(MIN_DISPARITY)
+
+        return DepthMaps(
+            depth(estimates[-1].upsampled),
+            _at_size(estimates[-1].confidence.sigmoid(), size),
+            [depth(estimate.upsampled) for estimate in estimates if self.keep_stages],
+        )
+
+
+def _at_size(x: torch.Tensor, size: tuple[int, int]) -> np.ndarray:
+    """A (1, 1, h, w) map of the padded image, as (H, W) of the image itself."""
+    padded = tuple(side + -side % SIZE_MULTIPLE for side in size)
+    if x.shape[2:] != padded:
+        x = F.interpolate(x, padded, mode="bilinear")
+    return x[0, 0, : size[0], : size[1]].cpu().numpy()

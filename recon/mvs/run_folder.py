@@ -1,0 +1,183 @@
+"""The folder that a reconstruction writes, and `run.json`, its record."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from recon.errors import InputError
+from recon.formats.files import make_writable_folder, read_text, write_text
+from recon.formats.images import read_image, write_image
+from recon.formats.mvsnet import read_camera_file, write_camera_file
+from recon.formats.pfm import read_pfm, write_pfm
+from recon.fusion.settings import FusionSettings
+from recon.scene.camera import Camera
+from recon.scene.mvsnet import camera_file
+from recon.scene.scene import Skipped, checked_camera
+
+FORMAT_VERSION = 1
+# Each view's files: their folder, and what follows the view's number in their name.
+VIEW_FILES = {
+    "depth_est": ".pfm",
+    "confidence": ".pfm",
+    "cams": "_cam.txt",
+    "images": ".jpg",
+    "stamps": ".txt",
+    **{f"depth_stages/{stage}": ".pfm" for stage in range(1, 5)},
+}
+
+
+@dataclass(frozen=True)
+class ViewRecord:
+    id: int
+    source: str  # The photograph.
+    size: tuple[int, int]  # (height, width) of its maps
+    depth_range: tuple[float, float]
+    neighbours: tuple[int, ...]  # It was matched with the first `settings["sources"]` of them.
+    stamp: str  # A hash of all that its maps depend on.
+
+
+@dataclass(frozen=True)
+class FusionRecord:
+    settings: FusionSettings
+    pixels: int
+    confident: int  # Pixels that passed the probability filter,
+    consistent: int  # those that then passed the consistency filter,
+    points: int  # and the points that they merged into.
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    scene: str
+    layout: str
+    settings: dict[str, Any]
+    weights: dict[str, str]
+    views: list[ViewRecord]
+    skipped: list[Skipped]
+    seconds: dict[str, float] = field(default_factory=dict)
+    fusion: FusionRecord | None = None  # None until `cloud.ply` is written.
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.cloud_path, self.record_path = self.path / "cloud.ply", self.path / "run.json"
+
+    def file(self, kind: str, view: int) -> Path:
+        return self.path / kind / f"{view:08d}{VIEW_FILES[kind]}"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out. The system frees the lock when a process dies."""
+        make_writable_folder(self.path)
+        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout as error:
+            raise InputError(
+                f"{self.path} is in use by another run. Wait for it, or choose another --out."
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def check_free_for(self, scene: Path) -> None:
+        """Refuse a place where writing could destroy something that no run made."""
+        if self.path.resolve().is_relative_to(scene.resolve()):
+            raise InputError(
+                f"{self.path} is inside the scene {scene}, which is never written to. "
+                "Choose a place outside it with --out."
+            )
+        if scene.resolve().is_relative_to(self.path.resolve()):
+            inner = scene.resolve().relative_to(self.path.resolve()).parts[0]
+            if inner in {kind.split("/")[0] for kind in VIEW_FILES}:
+                raise InputError(f"{self.path} would write into {scene}. Choose another --out.")
+        make_writable_folder(self.path)
+        if self.record_path.exists():
+            self.read_record()
+            return
+        for name in (*VIEW_FILES, self.cloud_path.name):
+            if (self.path / name).exists():
+                raise InputError(
+                    f"{self.path} already holds {name}, but no run.json, so it is not a run of "
+                    "recon. Choose another place with --out."
+                )
+
+    def start(self, record: RunRecord) -> None:
+        """Make this the folder of `record`, keeping only the maps that still hold for it."""
+        earlier = self.read_record().views if self.record_path.exists() else []
+        current = {view.id for view in record.views if self.is_done(view)}
+        if {view.id for view in earlier} != current or len(current) < len(record.views):
+            self.cloud_path.unlink(missing_ok=True)
+        for number in {view.id for view in (*earlier, *record.views)} - current:
+            for kind in sorted(VIEW_FILES, key=lambda kind: kind != "stamps"):
+                self.file(kind, number).unlink(missing_ok=True)
+        for folder in (".", *VIEW_FILES):
+            for partial in (self.path / folder).glob(".partial-*"):
+                partial.unlink()
+        self.write_record(record)
+
+    def is_done(self, view: ViewRecord) -> bool:
+        kinds = "stamps", "depth_est", "confidence", "cams", "images"
+        if not all(self.file(kind, view.id).is_file() for kind in kinds):
+            return False
+        smallest = min(self.file(kind, view.id).stat().st_size for kind in kinds[1:3])
+        whole = smallest > 4 * view.size[0] * view.size[1]
+        return whole and self.file("stamps", view.id).read_bytes() == view.stamp.encode()
+
+    def write_view(
+        self, view: ViewRecord, camera: Camera, image: np.ndarray, maps: dict[str, np.ndarray]
+    ) -> None:
+        """`maps` are (H, W), by their kind. The stamp comes last and says that all is there."""
+        for kind in ("cams", "images", "stamps", *maps):
+            self.file(kind, view.id).parent.mkdir(parents=True, exist_ok=True)
+        for kind, values in maps.items():
+            write_pfm(self.file(kind, view.id), values)
+        write_camera_file(self.file("cams", view.id), camera_file(camera, *view.depth_range))
+        write_image(self.file("images", view.id), image, quality=95, subsampling=0)
+        write_text(self.file("stamps", view.id), view.stamp)
+
+    def read_camera(self, view: ViewRecord) -> Camera:
+        path = self.file("cams", view.id)
+        extrinsics, intrinsics, _ = read_camera_file(path)
+        return checked_camera(intrinsics, extrinsics, view.size, path)
+
+    def read_map(self, kind: str, view: ViewRecord) -> np.ndarray:
+        """(H, W) float32, or for "images" (H, W, 3) uint8."""
+        path = self.file(kind, view.id)
+        values = read_image(path) if kind == "images" else read_pfm(path)
+        if values.shape[:2] != view.size:
+            raise InputError(f"{path} is not of the size in run.json. Remove it and run mvs again.")
+        return values
+
+    def write_record(self, record: RunRecord) -> None:
+        fields = {"format_version": FORMAT_VERSION, **asdict(record)}
+        write_text(self.record_path, json.dumps(fields, indent=1, default=str) + "\n")
+
+    def read_record(self) -> RunRecord:
+        if not self.record_path.is_file():
+            raise InputError(f"{self.path} has no run.json. Give a folder that `recon mvs` wrote.")
+        try:
+            fields = json.loads(read_text(self.record_path))
+            if fields.pop("format_version") > FORMAT_VERSION:
+                raise InputError(f"{self.record_path} is from a newer release. Upgrade recon.")
+            fields["views"] = [ViewRecord(**_with_tuples(view)) for view in fields["views"]]
+            fields["skipped"] = [Skipped(**view) for view in fields["skipped"]]
+            if fusion := fields["fusion"]:
+                fusion["settings"] = FusionSettings(**fusion["settings"])
+                fields["fusion"] = FusionRecord(**fusion)
+            return RunRecord(**fields)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{self.record_path} is damaged, or not recon's. Run mvs into another folder."
+            ) from error
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(x) if isinstance(x, list) else x for name, x in fields.items()}

@@ -1,0 +1,30 @@
+"""The settings of a reconstruction."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from recon.errors import InputError
+from recon.fusion.settings import FusionSettings
+
+MAX_SOURCES = 10
+
+
+@dataclass(frozen=True)
+class MvsSettings:
+    stages: int = 3
+    max_size: int = 1152  # The working size's long side, at most.
+    sources: int = 4  # Views that each one is matched with.
+    model: str = "cascade"
+    weights: str | Path | None = None  # None takes the shipped ones.
+    device: str = "auto"
+    cloud: bool = True  # False stops at the depth maps, which need no Open3D.
+    save_stages: bool = False  # Also write every stage's depth.
+    fusion: FusionSettings = field(default_factory=FusionSettings)
+
+    def __post_init__(self) -> None:
+        if self.stages not in range(1, 5):
+            raise InputError(f"--stages is {self.stages}. Give 1 to 4.")
+        if self.max_size < 64:
+            raise InputError(f"--max-size is {self.max_size}. Give 64 or more.")
+        if self.sources not in range(1, MAX_SOURCES + 1):
+            raise InputError(f"--sources is {self.sources}. Give 1 to {MAX_SOURCES}.")

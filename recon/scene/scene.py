@@ -1,0 +1,62 @@
+"""What every layout is read into."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from recon.errors import InputError
+from recon.scene.camera import Camera
+
+MAX_VIEWS = 10_000
+MIN_SIDE = 16
+ROTATION_TOLERANCE = 0.02  # Enough for a matrix that was printed with two decimals.
+
+
+@dataclass(frozen=True)
+class View:
+    id: int
+    image: Path
+    camera: Camera
+    depth_range: tuple[float, float] | None = None
+    neighbours: tuple[int, ...] = ()  # The views to match and check it with, best first.
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A view that is left out."""
+
+    id: int
+    reason: str  # Names the file.
+
+
+@dataclass(frozen=True)
+class Scene:
+    folder: Path
+    layout: str
+    views: dict[int, View]
+    skipped: tuple[Skipped, ...] = ()
+
+
+def checked_camera(
+    intrinsics: np.ndarray, extrinsics: np.ndarray, size: tuple[int, int], origin: object
+) -> Camera:
+    """The camera, if it is one. `origin` is where it was read, for the message."""
+    rotation = extrinsics[:3, :3]
+    if not (np.isfinite(intrinsics).all() and np.isfinite(extrinsics).all()):
+        fault = "the camera holds NaN or infinity"
+    elif not np.allclose(extrinsics[3], (0, 0, 0, 1), atol=1e-6):
+        fault = "the pose is singular or transposed: its last row is not 0 0 0 1"
+    elif not np.allclose(rotation @ rotation.T, np.eye(3), atol=ROTATION_TOLERANCE):
+        fault = "the pose is singular or scaled: its first three columns are no rotation"
+    elif np.linalg.det(rotation) < 0:
+        fault = "the pose is mirrored"
+    elif min(intrinsics[0, 0], intrinsics[1, 1]) <= 0:
+        fault = "the focal length is not positive"
+    elif not np.allclose([intrinsics[1, 0], *intrinsics[2]], (0, 0, 0, 1), atol=1e-6):
+        fault = "the intrinsics are not of the form fx s cx, 0 fy cy, 0 0 1"
+    elif min(size) < MIN_SIDE:
+        raise InputError(f"{origin}: the image has a side under {MIN_SIDE} pixels. Replace it.")
+    else:
+        return Camera(intrinsics, extrinsics, size)
+    raise InputError(f"{origin}: {fault}. Export the camera again.")
