@@ -58,7 +58,8 @@ def check_depth_suffix(path: Path) -> None:
         raise InputError(f"{path} is not named as a depth map. Use a 16-bit .png, .pfm or .npy.")
 
 
-def _read_png(path: Path) -> np.ndarray:
+def check_depth_png(path: Path) -> None:
+    """Refuse a picture that is not 16-bit grey, by its header alone."""
     with open_image(path) as image:
         if not image.mode.startswith("I"):
             kind = "an 8-bit" if image.mode in ("1", "L", "LA") else "a colour"
@@ -66,6 +67,11 @@ def _read_png(path: Path) -> np.ndarray:
                 f"{path} is {kind} picture, which cannot hold measured values. "
                 "Give the map as a 16-bit grey PNG, a PFM or an NPY file."
             )
+
+
+def _read_png(path: Path) -> np.ndarray:
+    check_depth_png(path)
+    with open_image(path) as image:
         return np.asarray(image).astype(np.float32)
 
 

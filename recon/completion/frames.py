@@ -1,0 +1,232 @@
+"""The frames of a run: which files they read and write, checked before any work."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from recon.completion.checks import check_sizes, measurements
+from recon.completion.projection import project_scan
+from recon.completion.settings import CompletionSettings
+from recon.errors import InputError
+from recon.formats import calibration as calibrations
+from recon.formats.calibration import Calibration
+from recon.formats.depth_maps import (
+    DEPTH_SUFFIXES,
+    check_depth_png,
+    check_depth_suffix,
+    largest_depth,
+    read_stored_depth,
+)
+from recon.formats.images import IMAGE_SUFFIXES, image_size, open_image, read_image
+from recon.formats.pairing import files_in, pair_files, pair_folders
+from recon.formats.scans import SCAN_SUFFIXES, read_scan
+from recon.scene.camera import Camera
+
+log = logging.getLogger("recon")
+
+SPARSE_SUFFIXES = DEPTH_SUFFIXES + SCAN_SUFFIXES
+EXTRA_SUFFIXES = {"confidence": ".pfm", "preview": ".jpg", "cloud": ".ply", "heatmaps": ".png"}
+DEFAULT_FOLDER = Path("out")
+# In one sweep from beside the camera, fewer points than this seem hidden, and the network judges
+# them better than geometry can. With more, the scan was merged from several places.
+MERGED_SCAN_HIDDEN_SHARE = 0.12
+
+
+@dataclass(frozen=True)
+class Frame:
+    image: Path
+    sparse: Path
+    calibration: Calibration | None
+    outputs: dict[str, Path]  # "depth", and those of EXTRA_SUFFIXES that are wanted.
+
+
+def plan_frames(
+    image: Path,
+    sparse: Path,
+    out: Path | None,
+    calibration: Path | None,
+    settings: CompletionSettings,
+) -> list[Frame]:
+    """One frame for two files, and one for each pair of names in two folders."""
+    pairs = _pairs(image, sparse)
+    for pair in pairs:
+        _check_headers(*pair)
+    sources = _calibration_files([first for first, _ in pairs], calibration)
+    frames = []
+    for (first, second), source in zip(pairs, sources, strict=True):
+        found = _calibration(first, second, source, settings)
+        wanted = {"cloud": settings.cloud and found is not None, "heatmaps": settings.heatmaps}
+        extras = {kind: end for kind, end in EXTRA_SUFFIXES.items() if wanted.get(kind, True)}
+        if sparse.is_dir():
+            folder = out or DEFAULT_FOLDER / sparse.resolve().name
+            depth = folder / _depth_name(second, settings)
+            paths = {kind: folder / kind / (depth.stem + end) for kind, end in extras.items()}
+        else:
+            depth = _single_output(second, out, settings)
+            paths = {k: depth.with_name(f"{depth.stem}_{k}{end}") for k, end in extras.items()}
+        frames.append(Frame(first, second, found, {"depth": depth, **paths}))
+    _check_outputs(frames, [path for path in (image, sparse) if path.is_dir()])
+    return frames
+
+
+def read_frame(frame: Frame, settings: CompletionSettings) -> tuple[np.ndarray, np.ndarray]:
+    """The (H, W, 3) uint8 image and its (H, W) float32 sparse depth, which has a point."""
+    image = read_image(frame.image)
+    if _is_scan(frame.sparse):
+        sparse = _projected(frame, (image.shape[0], image.shape[1]))
+    else:
+        sparse = measurements(read_stored_depth(frame.sparse, settings.depth_scale), frame.sparse)
+        check_sizes(frame.image, image.shape, frame.sparse, sparse.shape)
+    limit = largest_depth(frame.outputs["depth"], settings.depth_scale)
+    if sparse.max() > np.float32(limit):
+        raise InputError(
+            f"{frame.sparse} has depths up to {sparse.max():g}, too large for a 16-bit PNG, which "
+            f"ends at {limit:g}. Write PFM (--format pfm, or --out FILE.pfm), or lower "
+            "--depth-scale."
+        )
+    return image, sparse
+
+
+def _is_scan(path: Path) -> bool:
+    return path.suffix.lower() in SCAN_SUFFIXES
+
+
+def _pairs(image: Path, sparse: Path) -> list[tuple[Path, Path]]:
+    for path in (image, sparse):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+    if image.is_dir() != sparse.is_dir():
+        raise InputError(f"Of {image} and {sparse}, only one is a folder. Give two of a kind.")
+    if not image.is_dir():
+        return [(image, sparse)]
+    if image.samefile(sparse):
+        raise InputError(f"{image} is given twice. Keep images and sparse depth in two folders.")
+    either = IMAGE_SUFFIXES + SPARSE_SUFFIXES
+    pairing = pair_folders(
+        image,
+        _suffixes(image, IMAGE_SUFFIXES, either),
+        sparse,
+        _suffixes(sparse, SPARSE_SUFFIXES, either),
+    )
+    for alone, lack in ((pairing.only_first, "sparse depth"), (pairing.only_second, "image")):
+        if alone:
+            log.warning("Skipping %d with no %s of that name, as %s.", len(alone), lack, alone[0])
+    return pairing.pairs
+
+
+def _suffixes(folder: Path, expected: tuple[str, ...], either: tuple[str, ...]) -> tuple[str, ...]:
+    """Files of the other kind count only if they are all there is, so that a swap is named."""
+    found = {path.suffix.lower() for path in files_in(folder, either)}
+    return expected if found.intersection(expected) else either
+
+
+def _holds_depth(path: Path) -> bool:
+    if path.suffix.lower() != ".png":
+        return path.suffix.lower() in SPARSE_SUFFIXES
+    with open_image(path) as picture:
+        return picture.mode.startswith("I")
+
+
+def _check_headers(image: Path, sparse: Path) -> None:
+    if _holds_depth(image) and not _holds_depth(sparse):
+        raise InputError(
+            f"The arguments seem swapped: {image} holds depth, and {sparse} does not. "
+            "Give the image first and the sparse depth second."
+        )
+    if image.samefile(sparse):
+        raise InputError(f"{image} is given twice. Give the image and then its sparse depth.")
+    size = image_size(image)
+    if sparse.suffix.lower() in IMAGE_SUFFIXES:
+        check_depth_png(sparse)
+        check_sizes(image, size, sparse, image_size(sparse))
+    if sparse.suffix.lower() not in SPARSE_SUFFIXES:
+        raise InputError(
+            f"{sparse} is not named as sparse depth. Use one of {', '.join(SPARSE_SUFFIXES)}."
+        )
+
+
+def _calibration_files(images: list[Path], given: Path | None) -> list[Path | None]:
+    if given is None or not given.is_dir() or (given / calibrations.RAW_CAMERAS).exists():
+        return [given] * len(images)
+    if (given / "calib.txt").exists():
+        return [given / "calib.txt"] * len(images)
+    pairing = pair_files(images, files_in(given, (".txt",)))
+    if pairing.only_first:
+        raise InputError(
+            f"{given} has no calibration named like {pairing.only_first[0].name}. "
+            "Add it, or give one file for all frames."
+        )
+    return [path for _, path in pairing.pairs]
+
+
+def _calibration(
+    image: Path, sparse: Path, source: Path | None, settings: CompletionSettings
+) -> Calibration | None:
+    if source is None:
+        if _is_scan(sparse):
+            raise InputError(f"{sparse} is a raw scan. Give its calibration with --calibration.")
+        return None
+    camera = calibrations.kitti_camera_of(image) if settings.camera is None else settings.camera
+    found, (height, width) = calibrations.read_calibration(source, camera), image_size(image)
+    if _is_scan(sparse) and found.scan_to_camera is None:
+        raise InputError(
+            f"{source} does not say where the scanner is, which {sparse} needs. Add a line "
+            f"'scan_to_camera:' or, for KITTI's raw form, put {calibrations.RAW_SCANNER} beside it."
+        )
+    check_sizes(image, (height, width), source, found.size or (height, width))
+    cx, cy = found.intrinsics[:2, 2]
+    if not (0.15 < cx / width < 0.85 and 0.15 < cy / height < 0.85):
+        log.warning(
+            "%s puts the principal point at (%g, %g), far from the middle of %s. "
+            "Is it for an image of another size?",
+            *(source, cx, cy, image),
+        )
+    return found
+
+
+def _depth_name(sparse: Path, settings: CompletionSettings) -> str:
+    own = "png" if _is_scan(sparse) else sparse.suffix[1:].lower()
+    return f"{sparse.stem}.{settings.format or own}"
+
+
+def _single_output(sparse: Path, out: Path | None, settings: CompletionSettings) -> Path:
+    if out is None or out.is_dir() or not out.suffix:
+        return (out or DEFAULT_FOLDER) / _depth_name(sparse, settings)
+    check_depth_suffix(out)
+    if settings.format not in (None, out.suffix[1:].lower()):
+        raise InputError(f"{out} is not named as --format {settings.format}. Drop --format.")
+    return out
+
+
+def _check_outputs(frames: list[Frame], input_folders: list[Path]) -> None:
+    """Inputs are known by device and inode, whatever links or letter case lead to them."""
+    paths = [*input_folders, *(path for frame in frames for path in (frame.image, frame.sparse))]
+    inputs = {(status.st_dev, status.st_ino) for status in map(Path.stat, paths)}
+    for output in (path for frame in frames for path in frame.outputs.values()):
+        for path in filter(Path.exists, (output, output.parent)):
+            status = path.stat()
+            if (status.st_dev, status.st_ino) in inputs:
+                raise InputError(
+                    f"{path} is an input, and is never overwritten. Choose another --out."
+                )
+
+
+def _projected(frame: Frame, size: tuple[int, int]) -> np.ndarray:
+    calibration = frame.calibration
+    assert calibration and calibration.scan_to_camera is not None
+    camera = Camera(calibration.intrinsics, calibration.scan_to_camera, size)
+    sparse = project_scan(read_scan(frame.sparse), camera)
+    if not sparse.any():
+        raise InputError(
+            f"The calibration puts no point of {frame.sparse} in view of {frame.image}. Check that "
+            "it maps the scan to the camera (x right, y down, z forward), in the scan's units."
+        )
+    if frame.sparse.suffix.lower() == ".bin":  # Always one sweep.
+        return sparse
+    from recon.completion.visibility import without_hidden_points
+
+    visible = without_hidden_points(sparse, camera)
+    hidden = 1 - np.count_nonzero(visible) / np.count_nonzero(sparse)
+    return visible if hidden > MERGED_SCAN_HIDDEN_SHARE else sparse

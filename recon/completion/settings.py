@@ -1,0 +1,35 @@
+"""The choices in depth completion. Light enough for the command line to import."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from recon.errors import InputError
+
+FORMATS = ("png", "pfm", "npy")
+
+
+@dataclass(frozen=True)
+class CompletionSettings:
+    weights: str | Path = "default"  # "default", "kitti" or a file.
+    device: str = "auto"
+    max_megapixels: float = 2.1  # Larger frames are shrunk for the network, and enlarged after.
+    keep_measurements: bool | None = None  # None keeps a depth camera's and corrects a scanner's.
+    min_confidence: float = 0.5  # Of the cloud's points.
+    depth_scale: float = 256  # A PNG's value for one unit of depth.
+    format: str | None = None  # Of the dense depth; None follows the output's name or the input.
+    camera: int | None = None  # Which of KITTI's four; None follows the image's path.
+    cloud: bool = True  # Written where there are intrinsics.
+    heatmaps: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 < self.depth_scale < math.inf:
+            raise InputError("--depth-scale must be over 0: 256 for KITTI, 1000 for millimetres.")
+        if not self.max_megapixels >= 0.01:
+            raise InputError("--max-megapixels must be at least 0.01.")
+        if not 0 <= self.min_confidence <= 1:
+            raise InputError("--min-confidence must be between 0 and 1.")
+        if self.format not in (None, *FORMATS):
+            raise InputError(f"--format must be one of {', '.join(FORMATS)}.")
+        if self.camera not in (None, 0, 1, 2, 3):
+            raise InputError("--camera must be 0, 1, 2 or 3. KITTI's colour cameras are 2 and 3.")
