@@ -1,22 +1,50 @@
 """The end of the slim completion network: a choice among candidates, then guided updates."""
 
+import numba
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
 
+from recon.kernels import simd
 from recon.kernels.depth_cues import CANDIDATES
+from recon.kernels.jit import inline, kernel, pixels, runs_compiled
 from recon.kernels.maps import neighbours
+from recon.kernels.pointwise import transform
+from recon.kernels.rows import softmax_mean
+from recon.kernels.simd import LANES
 
 UPDATE_STEPS = (4, 2, 1)
 # A logit for each candidate, a correction, nine logits for each update, a last correction.
 CHOICE_GROUPS = (CANDIDATES, 1, *(9 for _ in UPDATE_STEPS), 1)
 CHOICE_CHANNELS = sum(CHOICE_GROUPS)
+HALO = sum(UPDATE_STEPS)  # How far the updates reach, all together.
 
 
 def choose_depth(
     features: torch.Tensor, logits: nn.Conv2d, log_prefill: torch.Tensor, candidates: torch.Tensor
 ) -> list[torch.Tensor]:
     """Depth, (B, 1, H, W), after the choice and after the updates. `logits` is 1×1."""
+    height, width = features.shape[2:]
+    if not runs_compiled(features) or width % LANES:
+        return choose_depth_twin(features, logits, log_prefill, candidates)
+    assert logits.bias is not None
+    weights = torch.cat([logits.weight.flatten(1), logits.bias[:, None]], 1).numpy()
+    out = torch.empty(2, 1, 1, height, width)
+    _choose_depth(
+        pixels(features),
+        weights,
+        log_prefill[0, 0].contiguous().numpy(),
+        candidates[0].contiguous().numpy(),
+        min(numba.get_num_threads(), height),
+        out[:, 0, 0].numpy(),
+    )
+    return list(out.exp_())
+
+
+def choose_depth_twin(
+    features: torch.Tensor, logits: nn.Conv2d, log_prefill: torch.Tensor, candidates: torch.Tensor
+) -> list[torch.Tensor]:
     choice, first, *updates, last = logits(features).float().contiguous().split(CHOICE_GROUPS, 1)
     # The pre-fill competes with a logit of zero.
     shares = F.pad(2 * choice - 2, (0, 0, 0, 0, 1, 0)).softmax(1)[:, 1:]
@@ -26,3 +54,99 @@ def choose_depth(
         shares = (2 * update + centre).softmax(1)
         log = (shares * torch.cat(neighbours(log, step), 1)).sum(1, keepdim=True)
     return [chosen.exp(), (log + 0.01 * last).exp()]
+
+
+@inline
+def _compute_logits(
+    features: np.ndarray, weights: np.ndarray, planes: np.ndarray, out: np.ndarray
+) -> None:
+    """From a (W, C) row to (36, W). `planes` ends with a row of ones and a row of zeros."""
+    width, channels = features.shape
+    for c in range(channels):
+        for x in range(width):
+            planes[c, x] = simd.element(features, x * channels + c)
+    transform(weights, planes, out)
+
+
+@inline
+def _choose_row(
+    logits: np.ndarray, log_prefill: np.ndarray, candidates: np.ndarray, y: int, out: np.ndarray
+) -> None:
+    width = len(out)
+    scores = np.zeros((CANDIDATES + 1, width), np.float32)
+    values = np.zeros((CANDIDATES + 1, width), np.float32)
+    for k in range(CANDIDATES):
+        for x in range(width):
+            scores[k, x] = np.float32(2) * logits[k, x] - np.float32(2)
+            values[k, x] = candidates[k, y, x]
+    softmax_mean(scores, values, out)
+    for x in range(width):
+        out[x] += log_prefill[y, x] + np.float32(0.05) * logits[CANDIDATES, x]
+
+
+@inline
+def _update_row(logits: np.ndarray, log: np.ndarray, y: int, step: int, out: np.ndarray) -> None:
+    height, width = log.shape
+    around = np.empty((9, width), np.float32)
+    for tap in range(9):
+        row = log[min(max(y + (tap // 3 - 1) * step, 0), height - 1)]
+        shift, centre = (tap % 3 - 1) * step, np.float32(3 * (tap == 4))
+        for x in range(width):
+            logits[tap, x] = np.float32(2) * logits[tap, x] + centre
+        for x in range(width - 2 * step):
+            around[tap, np.uintp(step + x)] = simd.element(row, step + x + shift)
+        for x in range(step):
+            around[tap, x] = row[max(x + shift, 0)]
+            around[tap, width - 1 - x] = row[min(width - 1 - x + shift, width - 1)]
+    softmax_mean(logits, around, out)
+
+
+@inline
+def _choose_strip(
+    features: np.ndarray,
+    weights: np.ndarray,
+    log_prefill: np.ndarray,
+    candidates: np.ndarray,
+    top: int,
+    bottom: int,
+    out: np.ndarray,
+) -> None:
+    """Each update follows a few rows behind the one before, so the logits stay in the cache."""
+    height, width, channels = features.shape
+    first, last = max(top - HALO, 0), min(bottom + HALO, height)
+    logs = np.empty((1 + len(UPDATE_STEPS), last - first, width), np.float32)
+    logits = np.empty((HALO + 1, CHOICE_CHANNELS, width), np.float32)
+    planes = np.zeros((channels + 2, width), np.float32)
+    planes[channels] = 1
+    for lead in range(first, bottom + HALO):
+        if lead < last:
+            row = logits[lead % len(logits)]
+            _compute_logits(features[lead], weights, planes, row)
+            _choose_row(row, log_prefill, candidates, lead, logs[0, lead - first])
+        y = lead
+        for index, step in enumerate(UPDATE_STEPS):
+            y -= step
+            if first <= y < last:
+                at = CANDIDATES + 1 + 9 * index
+                row = logits[y % len(logits), at : at + 9]
+                _update_row(row, logs[index], y - first, step, logs[index + 1, y - first])
+        if y >= top:
+            correction = logits[y % len(logits), CHOICE_CHANNELS - 1]
+            chosen, final = logs[0, y - first], logs[len(UPDATE_STEPS), y - first]
+            for x in range(width):
+                out[0, y, x], out[1, y, x] = chosen[x], final[x] + np.float32(0.01) * correction[x]
+
+
+@kernel
+def _choose_depth(
+    features: np.ndarray,
+    weights: np.ndarray,
+    log_prefill: np.ndarray,
+    candidates: np.ndarray,
+    strips: int,
+    out: np.ndarray,
+) -> None:
+    height = len(features)
+    for strip in numba.prange(strips):
+        top, bottom = height * np.intp(strip) // strips, height * (np.intp(strip) + 1) // strips
+        _choose_strip(features, weights, log_prefill, candidates, top, bottom, out)

@@ -10,7 +10,8 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from recon.kernels.adaptive_filters import BASES, filter_adaptively
+from recon.kernels.guidance import BASES, guide_depth
+from recon.kernels.subpixel import predict_subpixels
 from recon.networks.completion.blocks import (
     Addition,
     BasicBlock,
@@ -35,13 +36,18 @@ class Guidance(nn.Module):
         self.guide = nn.Conv2d(width, width, 1) if adds_guide else None
 
     def forward(self, depth: torch.Tensor, guide: torch.Tensor) -> torch.Tensor:
-        confidence = self.confidence(torch.cat([depth, guide], 1)).sigmoid()
-        kept = confidence * depth
-        coefficients = self.coefficients(self.hidden(torch.cat([kept, guide], 1)).tanh()).tanh()
-        update = self.mix(filter_adaptively(kept, coefficients))
-        if self.guide is not None:
-            update = update + self.guide(guide)
-        return kept + (1 - confidence) * update.tanh()
+        return guide_depth(depth, guide, self)
+
+
+class SubpixelConv(nn.Conv2d):
+    """A 1×1 convolution and a pixel shuffle, which doubles the size."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, 4 * outputs, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        assert self.bias is not None
+        return predict_subpixels(x, self.weight, self.bias)
 
 
 class PaperParts:
@@ -93,7 +99,7 @@ class SlimParts:
         return Guidance(self.widths[scale], filters=3, adds_guide=True)
 
     def upsampler(self, inputs: int, outputs: int) -> nn.Module:
-        return Chain(nn.Conv2d(inputs, 4 * outputs, 1), nn.PixelShuffle(2))
+        return Chain(SubpixelConv(inputs, outputs))
 
 
 class DfuLayer(nn.Module):
