@@ -12,9 +12,9 @@ LOG2_E, LN_2 = np.float32(np.log2(np.e)), np.float32(np.log(2))
 
 
 @inline
-def exp(x: float) -> float:
+def exp(x: Any) -> Any:
     """Of a float32 up to 80, to a relative 1e-5. LLVM does not vectorise `math.exp`."""
-    scaled = max(x, np.float32(-80)) * LOG2_E
+    scaled = (x if x > np.float32(-80) else np.float32(-80)) * LOG2_E
     whole = np.floor(scaled + np.float32(0.5))
     r = (scaled - whole) * LN_2
     series = np.float32(1 / 24) + r * (np.float32(1 / 120) + r * np.float32(1 / 720))
@@ -42,7 +42,7 @@ def softmax_mean(logits: np.ndarray, values: np.ndarray, out: np.ndarray) -> Non
 
 
 @inline
-def squash(x: float) -> float:
+def squash(x: Any) -> Any:
     """`maps.squash` of one float32."""
     return np.float32(3) * x / (np.float32(1) + abs(x))
 
@@ -50,7 +50,9 @@ def squash(x: float) -> float:
 @inline
 def enlarging_taps(index: int, factor: int, length: int) -> tuple[int, int, np.float32]:
     """The two coarse pixels that a fine one mixes in bilinear enlargement; the second's share."""
-    position = max((np.float32(index) + np.float32(0.5)) / np.float32(factor) - np.float32(0.5), 0)
+    position = np.maximum(
+        (np.float32(index) + np.float32(0.5)) / np.float32(factor) - np.float32(0.5), np.float32(0)
+    )
     first = int(position)
     return first, min(first + 1, length - 1), np.float32(position - first)
 

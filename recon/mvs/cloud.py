@@ -52,7 +52,7 @@ def filtered_views(
     views = {view.id: view for view in record.views}
     if unfinished := [view.id for view in record.views if not run.is_done(view)]:
         raise InputError(
-            f"{run.path} lacks whole maps of {len(unfinished)} views, such as view {unfinished[0]}. "
+            f"{run.path} lacks the maps of {len(unfinished)} views, such as view {unfinished[0]}. "
             "Run the same `recon mvs` command again to finish them."
         )
     most = max(len(view.neighbours) for view in record.views)

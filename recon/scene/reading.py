@@ -21,7 +21,7 @@ def gather_views(
     ids = sorted(ids)
     if len(ids) > MAX_VIEWS:
         raise InputError(
-            f"{folder} has {len(ids):,} views, over the limit of {MAX_VIEWS:,}. Split it into parts."
+            f"{folder} has {len(ids):,} views, over the limit of {MAX_VIEWS:,}. Split it up."
         )
 
     def attempt(view_id: int) -> View | Skipped:
