@@ -1,0 +1,70 @@
+"""The optimisers and the schedule of their learning rate."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import nn
+
+from recon.training.settings import OptimiserName
+
+WEIGHT_DECAY = 0.03
+WARM_UP_STEPS, WARM_UP_SHARE = 200, 0.05  # Whichever is over first.
+MOMENTUM = 0.95
+NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+
+
+class Muon(torch.optim.Optimizer):
+    """Orthogonalised momentum (Jordan et al. 2024). PyTorch's own takes no convolution filters."""
+
+    def __init__(self, filters: list[nn.Parameter]) -> None:
+        super().__init__(filters, {"lr": 0.0})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        by_shape = defaultdict(list)
+        for weight in group["params"]:
+            if not (state := self.state[weight]):
+                state["momentum"] = torch.zeros_like(weight)
+            ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
+            by_shape[weight.shape].append((weight, ahead.flatten(1)))
+        for pairs in by_shape.values():
+            weights, directions = zip(*pairs, strict=True)
+            for weight, update in zip(weights, orthogonalise(torch.stack(directions)), strict=True):
+                weight.mul_(1 - WEIGHT_DECAY * group["lr"])
+                weight.sub_(update.reshape(weight.shape), alpha=2 * group["lr"])
+
+
+def orthogonalise(x: torch.Tensor) -> torch.Tensor:
+    """(B, M, N) matrices with every singular value moved near to 1."""
+    if x.shape[1] > x.shape[2]:
+        return orthogonalise(x.mT).mT
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x = x.bfloat16() if x.is_cuda else x
+    a, b, c = NEWTON_SCHULZ
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.float()
+
+
+def build_optimisers(network: nn.Module, name: OptimiserName) -> list[torch.optim.Optimizer]:
+    """One for the filters, and Adam without decay for the biases and gains."""
+    trained = [weight for weight in network.parameters() if weight.requires_grad]
+    optimisers: list[torch.optim.Optimizer] = []
+    if filters := [weight for weight in trained if weight.ndim > 1]:
+        optimisers.append(
+            Muon(filters)
+            if name == "muon"
+            else torch.optim.AdamW(filters, weight_decay=WEIGHT_DECAY)
+        )
+    if others := [weight for weight in trained if weight.ndim <= 1]:
+        optimisers.append(torch.optim.Adam(others, betas=(0.9, 0.99)))
+    return optimisers
+
+
+def rate_share(step: int, spent: float) -> float:
+    """The learning rate against its peak: a warm-up, a plateau, then a straight line down."""
+    warm_up = max((step + 1) / WARM_UP_STEPS, spent / WARM_UP_SHARE)
+    return min(warm_up, 1, 1.4 * (1 - spent) + 0.005)
