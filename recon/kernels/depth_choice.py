@@ -11,7 +11,7 @@ from recon.kernels.depth_cues import CANDIDATES
 from recon.kernels.jit import inline, kernel, pixels, runs_compiled
 from recon.kernels.maps import neighbours
 from recon.kernels.pointwise import transform
-from recon.kernels.rows import softmax_mean
+from recon.kernels.rows import exp
 from recon.kernels.simd import LANES
 
 UPDATE_STEPS = (4, 2, 1)
@@ -19,14 +19,15 @@ UPDATE_STEPS = (4, 2, 1)
 CHOICE_GROUPS = (CANDIDATES, 1, *(9 for _ in UPDATE_STEPS), 1)
 CHOICE_CHANNELS = sum(CHOICE_GROUPS)
 HALO = sum(UPDATE_STEPS)  # How far the updates reach, all together.
+MARGIN = max(UPDATE_STEPS)  # The kernel repeats the ends of its rows of log depth this far.
 
 
 def choose_depth(
     features: torch.Tensor, logits: nn.Conv2d, log_prefill: torch.Tensor, candidates: torch.Tensor
 ) -> list[torch.Tensor]:
     """Depth, (B, 1, H, W), after the choice and after the updates. `logits` is 1×1."""
-    height, width = features.shape[2:]
-    if not runs_compiled(features) or width % LANES:
+    channels, height, width = features.shape[1:]
+    if not runs_compiled(features) or width % LANES or channels % LANES:
         return choose_depth_twin(features, logits, log_prefill, candidates)
     assert logits.bias is not None
     weights = torch.cat([logits.weight.flatten(1), logits.bias[:, None]], 1).numpy()
@@ -62,9 +63,10 @@ def _compute_logits(
 ) -> None:
     """From a (W, C) row to (36, W). `planes` ends with a row of ones and a row of zeros."""
     width, channels = features.shape
-    for c in range(channels):
+    for first in range(0, channels, LANES):
         for x in range(width):
-            planes[c, x] = simd.element(features, x * channels + c)
+            for c in range(LANES):
+                planes[first + c, x] = simd.element(features, x * channels + first + c)
     transform(weights, planes, out)
 
 
@@ -72,33 +74,45 @@ def _compute_logits(
 def _choose_row(
     logits: np.ndarray, log_prefill: np.ndarray, candidates: np.ndarray, y: int, out: np.ndarray
 ) -> None:
-    width = len(out)
-    scores = np.zeros((CANDIDATES + 1, width), np.float32)
-    values = np.zeros((CANDIDATES + 1, width), np.float32)
-    for k in range(CANDIDATES):
-        for x in range(width):
-            scores[k, x] = np.float32(2) * logits[k, x] - np.float32(2)
-            values[k, x] = candidates[k, y, x]
-    softmax_mean(scores, values, out)
-    for x in range(width):
-        out[x] += log_prefill[y, x] + np.float32(0.05) * logits[CANDIDATES, x]
+    for x in range(logits.shape[1]):
+        peak = np.float32(1)  # The pre-fill's logit, before the twin's doubling and shift.
+        for k in range(CANDIDATES):
+            peak = max(peak, logits[k, x])
+        total, mixed = exp(np.float32(2) * (np.float32(1) - peak)), np.float32(0)
+        for k in range(CANDIDATES):
+            weight = exp(np.float32(2) * (logits[k, x] - peak))
+            total += weight
+            mixed += weight * candidates[k, y, x]
+        correction = np.float32(0.05) * logits[CANDIDATES, x]
+        out[MARGIN + x] = log_prefill[y, x] + mixed / total + correction
+    _repeat_ends(out)
 
 
 @inline
 def _update_row(logits: np.ndarray, log: np.ndarray, y: int, step: int, out: np.ndarray) -> None:
-    height, width = log.shape
-    around = np.empty((9, width), np.float32)
-    for tap in range(9):
-        row = log[min(max(y + (tap // 3 - 1) * step, 0), height - 1)]
-        shift, centre = (tap % 3 - 1) * step, np.float32(3 * (tap == 4))
-        for x in range(width):
-            logits[tap, x] = np.float32(2) * logits[tap, x] + centre
-        for x in range(width - 2 * step):
-            around[tap, np.uintp(step + x)] = simd.element(row, step + x + shift)
-        for x in range(step):
-            around[tap, x] = row[max(x + shift, 0)]
-            around[tap, width - 1 - x] = row[min(width - 1 - x + shift, width - 1)]
-    softmax_mean(logits, around, out)
+    height, pitch = log.shape
+    starts = (max(y - step, 0) * pitch, y * pitch, min(y + step, height - 1) * pitch)
+    for x in range(logits.shape[1]):
+        logits[4, x] += np.float32(1.5)
+    for x in range(logits.shape[1]):
+        peak = logits[0, x]
+        for tap in range(1, 9):
+            peak = max(peak, logits[tap, x])
+        total = mixed = np.float32(0)
+        for tap in range(9):
+            weight = exp(np.float32(2) * (logits[tap, x] - peak))
+            total += weight
+            mixed += weight * simd.element(
+                log, starts[tap // 3] + MARGIN + (tap % 3 - 1) * step + x
+            )
+        out[MARGIN + x] = mixed / total
+    _repeat_ends(out)
+
+
+@inline
+def _repeat_ends(row: np.ndarray) -> None:
+    for x in range(MARGIN):
+        row[x], row[-1 - x] = row[MARGIN], row[-1 - MARGIN]
 
 
 @inline
@@ -114,7 +128,7 @@ def _choose_strip(
     """Each update follows a few rows behind the one before, so the logits stay in the cache."""
     height, width, channels = features.shape
     first, last = max(top - HALO, 0), min(bottom + HALO, height)
-    logs = np.empty((1 + len(UPDATE_STEPS), last - first, width), np.float32)
+    logs = np.empty((1 + len(UPDATE_STEPS), last - first, width + 2 * MARGIN), np.float32)
     logits = np.empty((HALO + 1, CHOICE_CHANNELS, width), np.float32)
     planes = np.zeros((channels + 2, width), np.float32)
     planes[channels] = 1
@@ -132,7 +146,7 @@ def _choose_strip(
                 _update_row(row, logs[index], y - first, step, logs[index + 1, y - first])
         if y >= top:
             correction = logits[y % len(logits), CHOICE_CHANNELS - 1]
-            chosen, final = logs[0, y - first], logs[len(UPDATE_STEPS), y - first]
+            chosen, final = logs[0, y - first, MARGIN:], logs[-1, y - first, MARGIN:]
             for x in range(width):
                 out[0, y, x], out[1, y, x] = chosen[x], final[x] + np.float32(0.01) * correction[x]
 

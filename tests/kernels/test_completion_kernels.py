@@ -45,7 +45,7 @@ def test_a_single_coefficient_filters_by_its_basis():
 
 
 @pytest.mark.parametrize("threads", [1, 3, 64])
-@pytest.mark.parametrize(("channels", "size"), [(16, (40, 32)), (3, (5, 8)), (8, (33, 24))])
+@pytest.mark.parametrize(("channels", "size"), [(16, (40, 32)), (8, (5, 8)), (8, (33, 24))])
 def test_the_choice_matches_its_twin_however_the_rows_are_shared(
     monkeypatch, threads, channels, size
 ):
