@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from matplotlib.figure import Figure
 
 from recon.formats.files import atomic_path
@@ -63,7 +64,11 @@ def feature_rows(features: Features) -> dict[str, list[torch.Tensor]]:
         "Depth before guidance": [stage.before for stage in host.guided],
         "Depth after guidance": [stage.after for stage in host.guided],
         "Encoder": host.encoder,
-        "Decoder": host.decoder,
+        # The slim host enlarges this feature only as it adds it.
+        "Decoder": [
+            F.interpolate(decoded, fused.shape[2:], mode="bilinear")
+            for decoded, fused in zip(host.decoder, host.fused, strict=True)
+        ],
         "Fused": host.fused,
         "DFU": features.dfu,
     }
