@@ -9,7 +9,7 @@ from recon.scene.camera import Camera
 # A step in depth is suspect when it is this many times the distance between the two pixels' rays.
 STEEP = 5
 # The slope of the surface around a pixel is taken over this many pixels to each side.
-WIDE = 6
+WIDE = 12
 
 
 def frame_cloud(image: np.ndarray, depth: np.ndarray, trusted: np.ndarray, camera: Camera) -> Cloud:

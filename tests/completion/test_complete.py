@@ -1,0 +1,229 @@
+"""`recon complete` and its functions, on a box before a wall, under a sky."""
+
+from types import SimpleNamespace
+
+import laspy
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.interpolate import griddata
+
+from recon.completion.completer import DepthCompleter
+from recon.completion.job import complete
+from recon.completion.settings import CompletionSettings
+from recon.errors import InputError
+from recon.formats.depth_maps import read_depth, write_depth
+from recon.formats.images import write_image
+from recon.formats.pfm import read_pfm
+from recon.formats.scans import read_scan
+from recon.scene.camera import Camera
+
+SIZE, SKY, BOX = (150, 203), 40, np.s_[70:125, 60:130]
+CAMERA = Camera(np.array([[200.0, 0, 101], [0, 200, 75], [0, 0, 1]]), np.eye(4), SIZE)
+PLAIN = "intrinsics: 200 200 101 75\nscan_to_camera: 0 -1 0 0  0 0 -1 0  1 0 0 0\n"
+
+
+@pytest.fixture(scope="module")
+def frame():
+    y, x = np.indices(SIZE)
+    depth = (1 / (0.1 + 1e-4 * x)).astype(np.float32)
+    image = np.full((*SIZE, 3), (150, 120, 90), np.uint8)
+    depth[BOX], image[BOX] = 4, (30, 60, 160)
+    depth[:SKY], image[:SKY] = 0, (200, 220, 255)
+    image += np.random.default_rng(0).integers(0, 6, image.shape, np.uint8) * (y >= SKY)[..., None]
+    return SimpleNamespace(image=image, depth=depth, sparse=depth * (y % 6 == 0) * (x % 3 == 0))
+
+
+@pytest.fixture(scope="module")
+def completer():
+    return DepthCompleter(CompletionSettings(device="cpu"))
+
+
+@pytest.fixture
+def files(frame, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_image(tmp_path / "image.png", frame.image)
+    write_depth(tmp_path / "sparse.png", frame.sparse)
+    (tmp_path / "rig.txt").write_text(PLAIN)
+    return tmp_path
+
+
+def scan_of(depth):
+    """In the scanner's frame: x forward, y left, z up."""
+    y, x = np.nonzero(depth)
+    right, down, forward = CAMERA.unproject(x, y, depth[y, x]).T
+    return np.column_stack([forward, -right, -down])
+
+
+def write_bin(path, points):
+    np.column_stack([points, points[:, 0]]).astype("<f4").tofile(path)
+
+
+def relative_error(depth, truth):
+    return np.abs(depth[truth > 0] / truth[truth > 0] - 1)
+
+
+@pytest.mark.parametrize("kind", ["rings", "few rings", "points", "holes"])
+def test_it_beats_interpolation(frame, completer, kind):
+    y, x = np.indices(SIZE)
+    kept = {
+        "rings": frame.sparse > 0,
+        "few rings": (frame.sparse > 0) & (y % 18 == 6),
+        "points": np.random.default_rng(0).random(SIZE) < 0.006,
+        "holes": np.hypot(y - 75, x - 65) > 25,
+    }[kind]
+    sparse = frame.depth * kept
+    plain = griddata(np.nonzero(sparse), sparse[sparse > 0], (y, x))
+    truth = frame.depth * np.isfinite(plain)
+    depth = completer(frame.image, sparse).depth
+    assert relative_error(depth, truth).mean() < 0.7 * relative_error(plain, truth).mean()
+
+
+def test_metres_and_millimetres_give_one_shape(frame, completer):
+    metres, millimetres = (completer(frame.image, frame.sparse * unit) for unit in (1, 1000))
+    assert np.allclose(millimetres.depth, 1000 * metres.depth, rtol=1e-3)
+    assert np.allclose(millimetres.confidence, metres.confidence, atol=1e-2)
+
+
+def test_confidence_is_low_in_the_sky_and_where_depth_is_wrong(frame, completer):
+    result = completer(frame.image, frame.sparse)
+    assert result.confidence[: SKY - 3].max() < 0.5
+    error, confidence = relative_error(result.depth, frame.depth), result.confidence[SKY:].ravel()
+    assert (confidence > 0.5).mean() > 0.9
+    assert error[confidence < 0.5].mean() > 5 * error[confidence > 0.5].mean()
+
+
+def test_a_depth_cameras_values_are_kept(frame, completer):
+    result = completer(frame.image, frame.depth)
+    assert np.array_equal(result.depth[SKY:], frame.depth[SKY:])
+    assert result.confidence[SKY:].min() == 1 and result.confidence[: SKY - 2].max() < 0.5
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 70), (65, 33)])
+def test_any_size_with_one_point(completer, size):
+    sparse = np.zeros(size)
+    sparse[0, 0] = 7
+    depth = completer(np.zeros(size, np.uint8), sparse).depth
+    assert depth.shape == size and depth.min() > 0 and depth[0, 0] == pytest.approx(7, rel=0.05)
+
+
+def test_a_frame_over_the_limit_keeps_its_size(frame):
+    depth = DepthCompleter(CompletionSettings(max_megapixels=0.01))(frame.image, frame.sparse).depth
+    assert depth.shape == SIZE and np.median(relative_error(depth, frame.depth)) < 0.01
+
+
+def test_swapped_arrays_are_refused(frame, completer):
+    with pytest.raises(InputError, match="image first"):
+        completer(frame.sparse, frame.image)
+
+
+@pytest.mark.parametrize(("suffix", "unit"), [(".png", 1), (".pfm", 1000), (".npy", 0.01)])
+def test_output_has_the_inputs_format_and_units(cli, frame, files, suffix, unit):
+    write_depth(files / f"a{suffix}", unit * frame.sparse, 1000)
+    run = cli("complete", "image.png", f"a{suffix}", "--depth-scale", 1000)
+    assert run.status == 0 and f"a{suffix}" in run.out
+    depth = read_depth(files / "out" / f"a{suffix}", 1000)
+    assert np.median(relative_error(depth, unit * frame.depth)) < 0.01
+    assert read_pfm(files / "out/a_confidence.pfm").shape == SIZE
+    assert Image.open(files / "out/a_preview.jpg").size == SIZE[::-1]
+
+
+def test_a_raw_scan_gives_a_png_and_a_cloud_with_no_streaks_or_sky(cli, frame, files):
+    points = scan_of(frame.sparse)
+    write_bin(files / "scan.bin", np.vstack([points, -points]))
+    run = cli("complete", "image.png", "scan.bin", "--calibration", "rig.txt", "--heatmaps")
+    assert run.status == 0
+    assert np.median(relative_error(read_depth(files / "out/scan.png"), frame.depth)) < 0.01
+    pixels, depth = CAMERA.project(read_scan(files / "out/scan_cloud.ply"))
+    assert len(depth) > 0.85 * np.count_nonzero(frame.depth)
+    assert pixels[:, 1].min() > SKY - 3
+    assert not ((depth > 4.6) & (depth < 7.5)).any()
+    assert Image.open(files / "out/scan_heatmaps.png").width > 1000
+
+
+def test_a_merged_scan_does_not_show_through(frame, files):
+    file = laspy.create()
+    file.x, file.y, file.z = scan_of(frame.sparse + 2 * np.roll(frame.sparse, 3, 0)).T
+    file.write(files / "scan.laz")
+    complete("image.png", "scan.laz", "a.pfm", "rig.txt", CompletionSettings(cloud=False))
+    assert np.median(relative_error(read_depth(files / "a.pfm"), frame.depth)) < 0.01
+
+
+def test_a_folder_goes_on_past_a_bad_frame(cli, frame, files):
+    for name in ("rgb", "lidar"):
+        (files / name).mkdir()
+    for index in range(6):
+        write_image(files / f"rgb/image_{index}.JPG", frame.image)
+        if index:
+            write_depth(files / f"lidar/depth_{index}.png", frame.sparse * index * (index != 2))
+    run = cli("complete", "rgb", "lidar", "--out", "dense")
+    assert run.status == 2 and "1 of 5 frames" in run.err and "image_0.JPG" in run.err
+    assert len(list(files.glob("dense/*.png"))) == len(list(files.glob("dense/preview/*"))) == 4
+    for index in (1, 3, 4, 5):
+        depth = read_depth(files / f"dense/depth_{index}.png")
+        assert np.median(relative_error(depth, index * frame.depth)) < 0.01
+    assert "swapped" in cli("complete", "lidar", "rgb").err
+    assert "never overwritten" in cli("complete", "rgb", "lidar", "--out", "rgb").err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("image.png grey.png", "8-bit"),
+        ("image.png colour.jpg", "colour picture"),
+        ("sparse.png image.png", "swapped"),
+        ("scan.bin image.png", "swapped"),
+        ("image.png small.png", "203×150"),
+        ("image.png small.npy", "203×150"),
+        ("image.png empty.png", "no points"),
+        ("image.png nan.pfm", "NaN"),
+        ("image.png missing.png", "does not exist"),
+        ("image.png .", "only one is a folder"),
+        ("image.png scan.bin", "--calibration"),
+        ("image.png scan.bin --calibration lens.txt", "where the scanner is"),
+        ("image.png behind.bin --calibration rig.txt", "no point of behind.bin in view"),
+        ("image.png far.bin --calibration rig.txt", "too large for a 16-bit PNG"),
+        ("image.png sparse.png --out sparse.png", "never overwritten"),
+        ("image.png sparse.png --out a.jpg", "not named as a depth map"),
+        ("image.png sparse.png --out rig.txt/a.png", "cannot be written"),
+        ("image.png sparse.png --depth-scale 0", "--depth-scale"),
+        ("image.png sparse.png --weights absent", "absent cannot be read"),
+    ],
+)
+def test_bad_input_gets_a_message_and_no_output(cli, frame, files, arguments, message):
+    write_image(files / "grey.png", frame.image[..., 0])
+    write_image(files / "colour.jpg", frame.image)
+    maps = {"small.png": frame.sparse[1:], "small.npy": frame.sparse[1:]}
+    for name, values in {
+        **maps,
+        "empty.png": 0 * frame.sparse,
+        "nan.pfm": np.nan * frame.sparse,
+    }.items():
+        write_depth(files / name, values)
+    for name, factor in {"scan": 1, "behind": -1, "far": 1000}.items():
+        write_bin(files / f"{name}.bin", factor * scan_of(frame.sparse))
+    (files / "lens.txt").write_text("200 200 101 75")
+    before = {path: path.read_bytes() for path in files.iterdir()}
+    run = cli("complete", *arguments.split())
+    assert run.status == 2 and message in run.err and not run.out
+    assert {path: path.read_bytes() for path in files.iterdir()} == before
+
+
+def test_some_nan_count_as_missing_with_a_warning(cli, frame, files):
+    write_depth(files / "a.npy", np.where(frame.sparse > 0, frame.sparse, np.nan))
+    run = cli("complete", "image.png", "a.npy")
+    assert run.status == 0 and "NaN" in run.err
+    assert np.median(relative_error(np.load(files / "out/a.npy"), frame.depth)) < 0.01
+
+
+def test_a_result_past_the_pngs_end_is_reported(cli, files, monkeypatch):
+    monkeypatch.setattr(DepthCompleter, "dense_depth", lambda *_: np.full(SIZE, 300, np.float32))
+    run = cli("complete", "image.png", "sparse.png")
+    assert "where a 16-bit PNG ends" in run.err
+    assert read_depth(files / "out/sparse.png").min() == 65535 / 256
+    assert read_pfm(files / "out/sparse_confidence.pfm").max() == 0
+
+
+def test_an_empty_cloud_is_a_failure(cli, files):
+    run = cli("complete", "image.png", "sparse.png", "--calib", "rig.txt", "--min-confidence", 1)
+    assert run.status == 1 and "no cloud" in run.err and not list(files.glob("out/*.ply"))

@@ -1,0 +1,73 @@
+import laspy
+import numpy as np
+import pytest
+
+from recon.errors import InputError
+from recon.formats.scans import read_scan
+
+POINTS = np.random.default_rng(0).integers(-400, 400, (200, 3)) / 4
+
+
+def ply(kind, number="float", before="", after=""):
+    fields = "".join(f"property {number} {name}\n" for name in "ixyz")
+    return (
+        f"ply\nformat {kind} 1.0\n{before}element vertex 200\n{fields}{after}end_header\n".encode()
+    )
+
+
+def pcd(kind):
+    return (
+        "VERSION 0.7\nFIELDS i x y z\nSIZE 4 4 4 4\nTYPE F F F F\nCOUNT 1 1 1 1\nWIDTH 200\n"
+        f"HEIGHT 1\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS 200\nDATA {kind}\n"
+    ).encode()
+
+
+ROWS = np.column_stack([np.ones(200), POINTS])
+TEXT = "".join(" ".join(map(str, row)) + "\n" for row in ROWS).encode()
+FACES = "element face 0\nproperty list uchar int vertex_indices\n"
+FILES = {
+    "a.bin": np.roll(ROWS, -1, 1).astype("<f4").tobytes(),
+    "little.PLY": ply("binary_little_endian") + ROWS.astype("<f4").tobytes(),
+    "big.ply": ply("binary_big_endian", "double", "comment é\n", FACES)
+    + ROWS.astype(">f8").tobytes(),
+    "windows.ply": ply("binary_little_endian").replace(b"\n", b"\r\n")
+    + ROWS.astype("<f4").tobytes(),
+    "text é.ply": ply("ascii") + TEXT,
+    "binary.pcd": pcd("binary") + ROWS.astype("<f4").tobytes(),
+    "text.PCD": pcd("ascii") + TEXT,
+}
+
+
+@pytest.fixture(params=[*FILES, "a.las", "a.laz"])
+def scan(request, tmp_path):
+    path = tmp_path / request.param
+    if path.name in FILES:
+        path.write_bytes(FILES[path.name])
+    else:
+        file = laspy.create()
+        file.x, file.y, file.z = POINTS.T
+        file.write(path)
+    return path
+
+
+def test_every_format_gives_the_points(scan):
+    assert np.allclose(read_scan(scan), POINTS, atol=1e-9)
+
+
+def test_a_cut_file_is_refused(scan):
+    data = scan.read_bytes()
+    for length in (0, 30, len(data) // 2 + 1):
+        scan.write_bytes(data[:length])
+        with pytest.raises(InputError, match=scan.name):
+            read_scan(scan)
+
+
+def test_points_with_no_return_are_left_out(tmp_path):
+    np.array([[1, 2, 3, 0], [np.nan, 0, 0, 0]], "<f4").tofile(tmp_path / "a.bin")
+    assert read_scan(tmp_path / "a.bin").tolist() == [[1, 2, 3]]
+
+
+def test_map_coordinates_keep_their_precision(tmp_path):
+    far = ROWS / 250 + 5e6
+    (tmp_path / "a.ply").write_bytes(ply("binary_little_endian", "double") + far.tobytes())
+    assert np.array_equal(read_scan(tmp_path / "a.ply"), far[:, 1:])
