@@ -1,0 +1,1 @@
+"""Scoring results as the benchmarks do. `job.evaluate` is the way in."""

@@ -1,0 +1,60 @@
+"""Bringing a result into the truth's frame and scale. Transforms are (4, 4) similarities."""
+
+import numpy as np
+
+from recon.kernels.point_tree import PointTree
+
+RANSAC_SAMPLE, RANSAC_TRIES = 6, 2000
+# Tanks and Temples' toolbox stops ICP after this many steps, or once the share of points that
+# have a partner holds still.
+ICP_STEPS, ICP_SETTLED = 30, 1e-6
+
+
+def transformed(points: np.ndarray, transform: np.ndarray) -> np.ndarray:
+    moved = points @ transform[:3, :3].T
+    moved += transform[:3, 3]
+    return moved
+
+
+def fit_similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The least-squares fit between paired (N, 3) points (Umeyama 1991)."""
+    mean = np.full(len(source), 1 / len(source))
+    source_mean, target_mean = mean @ source, mean @ target
+    centred = source - source_mean
+    u, strengths, vt = np.linalg.svd((target - target_mean).T @ centred)
+    signs = np.array([1, 1, np.sign(np.linalg.det(u @ vt))])
+    transform = np.eye(4)
+    transform[:3, :3] = u * signs @ vt * (strengths @ signs) / (np.vdot(centred, centred) or 1)
+    transform[:3, 3] = target_mean - transform[:3, :3] @ source_mean
+    return transform
+
+
+def fit_similarity_robustly(
+    source: np.ndarray, target: np.ndarray, reach: float, seed: int
+) -> np.ndarray | None:
+    """RANSAC over the pairs; None if no fit brings a whole sample of them within `reach`."""
+    if len(source) < RANSAC_SAMPLE:
+        return None
+    rng = np.random.default_rng(seed)
+    best = np.zeros(len(source), bool)
+    for _ in range(RANSAC_TRIES):
+        sample = rng.choice(len(source), RANSAC_SAMPLE, replace=False)
+        moved = transformed(source, fit_similarity(source[sample], target[sample]))
+        best = max(best, np.linalg.norm(moved - target, axis=1) < reach, key=np.count_nonzero)
+        if best.all():
+            break
+    return fit_similarity(source[best], target[best]) if best.sum() >= RANSAC_SAMPLE else None
+
+
+def fit_nearest(source: np.ndarray, target: np.ndarray, reach: float) -> np.ndarray:
+    """Point-to-point ICP with scale, between (N, 3) clouds that nearly coincide."""
+    source, tree = PointTree(source).points, PointTree(target)
+    transform, paired_share = np.eye(4), -1.0
+    for _ in range(ICP_STEPS):
+        rows = tree.nearest(transformed(source, transform), reach)[1]
+        paired = rows >= 0
+        if paired.sum() < 3 or abs(paired.mean() - paired_share) < ICP_SETTLED:
+            break
+        paired_share = paired.mean()
+        transform = fit_similarity(source.compress(paired, 0), tree.points.take(rows[paired], 0))
+    return transform

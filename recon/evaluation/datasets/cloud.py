@@ -1,0 +1,69 @@
+"""Any cloud against any reference cloud in the same frame and units."""
+
+from pathlib import Path
+
+import numpy as np
+
+from recon.errors import InputError
+from recon.evaluation.cloud_figures import check_cloud_figures, write_cloud_figures
+from recon.evaluation.distances import F_METRICS, f_scores, measure_both_ways
+from recon.evaluation.report import Metric, Report, mean_scores
+from recon.evaluation.request import Request
+from recon.evaluation.scenes import CLOUD
+from recon.formats.scans import read_scan
+
+METRICS = (
+    *(Metric(key, key.capitalize(), "", ".4g") for key in ("accuracy", "completeness", "overall")),
+    *F_METRICS,
+)
+# The default threshold, as a share of the diagonal of the reference without its strays.
+THRESHOLD_SHARE, STRAY_PERCENT = 0.002, 1
+
+
+def score(request: Request) -> Report:
+    request.refuse(inputs=True)
+    threshold = request.settings.one_threshold()
+    truth_file, cloud = (
+        path / CLOUD if path.is_dir() else path
+        for path in request.both_paths("a cloud or a run's folder")
+    )
+    name = cloud.absolute().parent.name if cloud.name == CLOUD else cloud.stem
+    check_cloud_figures(request.out)
+    if request.out and truth_file.resolve().parent == request.out.resolve():
+        _check_not_replaced(truth_file, name)
+    points, truth = read_scan(cloud), read_scan(truth_file)
+    threshold = threshold or default_threshold(truth, truth_file)
+    result, reference = measure_both_ways(points, truth)
+    accuracy, completeness = float(result.values.mean()), float(reference.values.mean())
+    scores = {
+        "accuracy": accuracy,
+        "completeness": completeness,
+        "overall": (accuracy + completeness) / 2,
+        **f_scores(result, reference, threshold),
+        "threshold": threshold,
+    }
+    if request.out:
+        write_cloud_figures(request.out, name, result, reference, threshold, "the clouds' units")
+    notes = [f"Distances are in the clouds' units. Precision and recall are at {threshold:g}."]
+    if scores["fscore"] == 0:
+        notes.append("The clouds are nowhere that near. Are they in the same frame and units?")
+    means = mean_scores([scores], METRICS)
+    return Report("cloud", METRICS, {name: scores}, means, notes=tuple(notes))
+
+
+def default_threshold(truth: np.ndarray, path: Path) -> float:
+    """With one significant digit."""
+    sample = truth[:: len(truth) // 100_000 + 1]
+    low, high = np.percentile(sample, [STRAY_PERCENT, 100 - STRAY_PERCENT], axis=0)
+    threshold = float(f"{THRESHOLD_SHARE * np.linalg.norm(high - low):.0e}")
+    if threshold == 0:
+        raise InputError(f"The points of {path} all lie in one place. Give a --threshold.")
+    return threshold
+
+
+def _check_not_replaced(truth_file: Path, name: str) -> None:
+    if truth_file.name.lower() in (
+        f"{name}_accuracy.ply".lower(),
+        f"{name}_completeness.ply".lower(),
+    ):
+        raise InputError(f"A coloured cloud would replace {truth_file}. Choose another --out.")

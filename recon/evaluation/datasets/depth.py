@@ -1,0 +1,208 @@
+"""Depth maps against true depth maps: the shares beyond 2 and 8 mm, for each stage of a cascade."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from recon.errors import InputError
+from recon.evaluation import maps
+from recon.evaluation.report import Metric, Report, Scores, mean_scores
+from recon.evaluation.request import Request
+from recon.evaluation.scenes import entries
+from recon.formats.depth_maps import DEPTH_SUFFIXES, read_depth
+from recon.formats.images import read_image
+from recon.formats.pairing import files_in, frame_name
+from recon.formats.previews import colour_map
+from recon.mvs.run_folder import RunFolder
+
+TRUTH_FOLDERS = ("rendered_depth_maps", "depth_gt", "depths", "depth")
+MILLIMETRES = (2, 8)
+# Maps whose median depth is over this are taken to be in millimetres, and others in metres.
+LARGEST_METRES = 100
+# DTU's `depth_visual` pictures are brighter than this where its depth is valid.
+DTU_MASK_LEVEL = 10
+# Working sizes stretch a picture a little. More than this means that one map is a crop.
+STRETCH = 0.04
+PUBLISHED = {
+    f"CasMVSNet on DTU, stage {stage}": {"beyond_2mm": two, "beyond_8mm": eight}
+    for stage, two, eight in ((1, 31.0, 16.3), (2, 20.8, 8.4), (3, 17.4, 7.7))
+}
+
+log = logging.getLogger("recon")
+
+_Panel = tuple[np.ndarray, np.ndarray, np.ndarray]  # (H, W) depth, errors and scored pixels
+
+
+@dataclass(frozen=True)
+class _View:
+    truth: Path
+    result: Path
+    stages: dict[str, Path]  # By their number.
+
+
+def score(request: Request) -> Report:
+    request.refuse(inputs=True)
+    views, results = _find_views(*request.both_paths("a depth map or a folder"))
+    views = request.chosen(views)
+    limits, notes = _limits(request, next(iter(views.values())))
+    metrics = (
+        *(Metric(f"beyond_{name}", f"> {name}", "%") for name in limits),
+        Metric("mae", "MAE", "", ".4g"),
+        Metric("rel", "REL", "", ".4f"),
+        maps.COVERAGE,
+    )
+    items: dict[str, Scores] = {}
+    by_stage: dict[str, list[Scores]] = {}
+    for name, view in request.each("Scoring", views):
+        *stages, items[name] = _score_view(request, name, view, limits)
+        for stage, scores in zip(view.stages, stages, strict=True):
+            by_stage.setdefault(stage, []).append(scores)
+            items[name] |= {f"stage{stage}_{key}": value for key, value in scores.items()}
+    parts = {f"stage {stage}": mean_scores(rows, metrics) for stage, rows in by_stage.items()}
+    if len(items) < results:
+        notes.append(f"The mean is over {len(items)} of the {results} depth maps.")
+    if any(len(rows) < len(items) for rows in by_stage.values()):
+        notes.append("Only some views have every stage, so the stages' means are over those.")
+    means = mean_scores(items.values(), metrics)
+    published = {} if request.settings.thresholds else PUBLISHED
+    return Report("depth", metrics, items, means, parts, published, None, tuple(notes))
+
+
+def _limits(request: Request, view: _View) -> tuple[dict[str, float], list[str]]:
+    """The thresholds in the maps' units, by their names, and what to say of the units."""
+    if request.settings.thresholds:
+        limits = {f"{limit:g}": limit for limit in request.settings.thresholds}
+        return limits, ["The thresholds and MAE are in the maps' units."]
+    truth = _read_truth(request, view.truth)
+    median = np.median(truth[maps.scored_pixels(truth, view.truth)])
+    unit, millimetre = ("millimetres", 1) if median > LARGEST_METRES else ("metres", 0.001)
+    return {f"{limit}mm": limit * millimetre for limit in MILLIMETRES}, [
+        f"True depths are about {median:.4g}, so the maps and MAE are taken to be in {unit}. "
+        "For other units or distances, give --threshold."
+    ]
+
+
+def _score_view(request: Request, name: str, view: _View, limits: dict[str, float]) -> list[Scores]:
+    """For each stage, and then for the final map."""
+    whole_truth = _read_truth(request, view.truth)
+    rows, panels = [], []
+    for path in (*view.stages.values(), view.result):
+        result = read_depth(path, request.settings.depth_scale)
+        truth = _sampled(whole_truth, result.shape, path)
+        scored = maps.scored_pixels(truth, view.truth)
+        errors = np.where(result > 0, np.abs(result - truth), np.inf)
+        covered = scored & (result > 0)
+        if not covered.any():
+            raise InputError(f"{path} has no depth where {view.truth} has. Compute it again.")
+        scores = {
+            **{f"beyond_{key}": 100 * np.mean(errors[scored] > x) for key, x in limits.items()},
+            "mae": errors[covered].mean(dtype=np.float64),
+            "rel": np.mean(errors[covered] / truth[covered], dtype=np.float64),
+            "coverage": 100 * covered.sum() / scored.sum(),
+        }
+        rows.append({key: float(value) for key, value in scores.items()})
+        panels.append((result, errors, scored))
+    if request.out:
+        # The last stage looks like the final map.
+        panels = panels[:-2] + panels[-1:]
+        maps.write_error_map(request.out, name, _picture(panels, whole_truth, max(limits.values())))
+    return rows
+
+
+def _picture(panels: list[_Panel], truth: np.ndarray, limit: float) -> np.ndarray:
+    """Side by side, each depth map above its errors, in the same colours."""
+    near, far = np.percentile(truth[truth > 0], [1, 99])
+    columns = [
+        [
+            colour_map(np.where(result > 0, -result, np.nan), limits=(-far, -near)),
+            maps.error_picture(errors, scored, limit),
+        ]
+        for result, errors, scored in panels
+    ]
+    size = panels[-1][0].shape
+    return np.hstack([np.vstack([_resized(part, size) for part in pair]) for pair in columns])
+
+
+def _resized(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    return cv2.resize(values, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def _sampled(truth: np.ndarray, size: tuple[int, ...], path: Path) -> np.ndarray:
+    """The truth nearest to the centre of each pixel of the map at `path`."""
+    (height, width), (true_height, true_width) = size, truth.shape
+    if abs(width * true_height / (height * true_width) - 1) > STRETCH + 1 / min(size):
+        raise InputError(
+            f"{path} is {width}×{height} and its truth is {true_width}×{true_height}, which is "
+            "another shape. Give true depth that covers the same picture."
+        )
+    return _resized(truth, size)
+
+
+def _read_truth(request: Request, path: Path) -> np.ndarray:
+    truth = read_depth(path, request.settings.depth_scale)
+    mask = path.with_name(f"{path.stem.replace('depth_map_', 'depth_visual_')}.png")
+    if path.stem.startswith("depth_map_") and mask.is_file():
+        truth *= _sampled(read_image(mask)[..., 0], truth.shape, path) > DTU_MASK_LEVEL
+    return truth
+
+
+def _find_views(truth: Path, pred: Path) -> tuple[dict[str, _View], int]:
+    """The views that have truth, by name, and how many have a result."""
+    if truth.is_file() or pred.is_file():
+        maps.pair_maps(truth, pred, DEPTH_SUFFIXES)
+        return {pred.stem: _View(truth, pred, {})}, 1
+    runs = [path for path in entries(pred) if (path / "depth_est").is_dir()]
+    if (pred / "depth_est").is_dir() or not runs:
+        own = truth / pred.resolve().name
+        return _views_of(own if own.is_dir() and own != pred else truth, pred, "")
+    views: dict[str, _View] = {}
+    results = 0
+    for run in runs:
+        if not (truth / run.name).is_dir():
+            log.warning("%s is left out, as %s is missing.", run, truth / run.name)
+            continue
+        found, count = _views_of(truth / run.name, run, f"{run.name}/")
+        views, results = views | found, results + count
+    if not views:
+        raise InputError(f"{truth} has no folder named as a run in {pred}. Give one run as --pred.")
+    return views, results
+
+
+def _views_of(scene: Path, pred: Path, prefix: str) -> tuple[dict[str, _View], int]:
+    folder = next(filter(Path.is_dir, (scene / name for name in TRUTH_FOLDERS)), scene)
+    truths: dict[str, list[Path]] = {}
+    for path in files_in(folder, DEPTH_SUFFIXES):
+        truths.setdefault(_frame(path), []).append(path)
+    run = RunFolder(pred)
+    if run.record_path.is_file():
+        sources = {run.file("depth_est", v.id): Path(v.source) for v in run.read_record().views}
+    else:
+        estimates = pred / "depth_est" if (pred / "depth_est").is_dir() else pred
+        sources = {path: path for path in files_in(estimates, DEPTH_SUFFIXES)}
+    stages = entries(pred / "depth_stages")
+    views: dict[str, _View] = {}
+    taken: dict[str, Path] = {}
+    for result, source in sources.items():
+        if (frame := _frame(source)) not in truths:
+            continue
+        rivals = [taken[frame], source] if frame in taken else truths[frame]
+        if len(rivals) > 1:
+            raise InputError(f"{rivals[0]} and {rivals[1]} name the same view. Move one away.")
+        taken[frame] = source
+        own = {stage.name: path for stage in stages if (path := stage / result.name).is_file()}
+        views[prefix + result.stem] = _View(truths[frame][0], result, own)
+    if not views:
+        raise InputError(
+            f"No map in {folder} is named like a view of {pred}, such as "
+            f"{next(iter(sources.values())).stem}. Give each the name or number of its view."
+        )
+    return views, len(sources)
+
+
+def _frame(path: Path) -> str:
+    """The same for 00000003.jpg and depth_map_0003.pfm."""
+    return re.sub(r"\bmap\b|\b0+(?=\d)", "", frame_name(path)).strip()

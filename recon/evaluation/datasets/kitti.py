@@ -1,0 +1,180 @@
+"""KITTI depth completion (Uhrig et al. 2017): errors where there is truth, averaged by frame."""
+
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from recon.completion.settings import CompletionSettings
+from recon.errors import InputError
+from recon.evaluation import maps
+from recon.evaluation.report import Metric, Report, Scores, mean_scores
+from recon.evaluation.request import RESULTS_FOLDER, Request
+from recon.formats.depth_maps import DEPTH_SUFFIXES, read_depth, write_depth
+from recon.formats.files import atomic_path
+from recon.formats.images import list_files
+from recon.formats.pairing import files_in, pair_files
+
+VALIDATION, TEST = "val_selection_cropped", "test_depth_completion_anonymous"
+FRAMES, FRAME_SIZE = 1000, (352, 1216)  # Of either set.
+# Where `recon complete` leaves the frames of either set.
+DEFAULT_RESULTS = RESULTS_FOLDER / "velodyne_raw"
+DELTA = 1.25
+ERROR_MAP_METRES = 2
+METRICS = (
+    Metric("rmse", "RMSE", "mm", ".1f"),
+    Metric("mae", "MAE", "mm", ".1f"),
+    Metric("irmse", "iRMSE", "1/km"),
+    Metric("imae", "iMAE", "1/km"),
+    Metric("rel", "REL", "", ".4f"),
+    *(Metric(f"delta{power}", f"δ{power}", "%") for power in (1, 2, 3)),
+    maps.COVERAGE,
+)
+PUBLISHED = {
+    "LRRU-Mini": {"rmse": 806.3, "mae": 210.0, "irmse": 2.3, "imae": 0.9},
+    "LRRU-Base": {"rmse": 729.5, "mae": 188.8, "irmse": 1.9, "imae": 0.8},
+}
+DOWNLOAD = """Download data_depth_selection.zip from
+  https://www.cvlibs.net/datasets/kitti/eval_depth.php?benchmark=depth_completion
+and unpack it there, so that this exists:
+  {}"""
+
+
+def score(request: Request) -> Report:
+    request.refuse(thresholds=True)
+    truth, pred = _find_truth(request), request.pred or DEFAULT_RESULTS
+    if request.inputs:
+        _complete_missing(request, _find_set(request.inputs, VALIDATION), pred)
+    _check_results(pred)
+    pairing = maps.pair_maps(truth, pred, DEPTH_SUFFIXES)
+    pairs = request.chosen({result.stem: (true, result) for true, result in pairing.pairs})
+    items = {
+        name: _score_frame(request, name, *pair) for name, pair in request.each("Scoring", pairs)
+    }
+    means = mean_scores(items.values(), METRICS)
+    whole = len(items) == FRAMES and VALIDATION in truth.resolve().parts
+    notes = []
+    if len(items) < (total := len(pairing.pairs) + len(pairing.only_first)):
+        notes.append(f"The mean is over {len(items)} of the {total} frames that have truth.")
+    if not whole:
+        notes.append(
+            f"Published means are over the {FRAMES} frames of {VALIDATION}, and cannot be "
+            "compared with this one."
+        )
+    if means["coverage"] < 100:
+        notes.append("The results have holes, which were filled as KITTI's server fills them.")
+    return Report("kitti", METRICS, items, means, {}, PUBLISHED, whole, tuple(notes))
+
+
+def submit(request: Request, out: Path) -> list[Path]:
+    """A ZIP file with the test set's frames at its root, as 16-bit PNGs."""
+    pred = request.pred or out / "frames"
+    if request.inputs:
+        _complete_missing(request, _find_set(request.inputs, TEST), pred)
+    elif not request.pred:
+        pred = DEFAULT_RESULTS
+    _check_results(pred)
+    names = [Path(f"{frame:010d}.png") for frame in range(FRAMES)]
+    pairing = pair_files(names, files_in(pred, DEPTH_SUFFIXES))
+    if lacking := pairing.only_first:
+        raise InputError(
+            f"{pred} lacks {len(lacking)} of the test set's {FRAMES} frames, first {lacking[0]}, "
+            f"and the server takes only all of them. Name the folder {TEST} with --inputs."
+        )
+    path = out / "submission.zip"
+    frames = {name.name: result for name, result in pairing.pairs}
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        atomic_path(path) as partial,
+        zipfile.ZipFile(partial, "w") as archive,
+    ):
+        for name, result in request.each("Packing", frames):
+            depth = _read_result(request, result)
+            maps.check_size(depth, FRAME_SIZE, result)
+            write_depth(Path(scratch, "frame.png"), depth)
+            archive.write(Path(scratch, "frame.png"), name)
+    return [path]
+
+
+def completion_errors(result: np.ndarray, truth: np.ndarray) -> Scores:
+    """The metrics of (N,) depths in metres. Truth is over 0; a result of 0 is a hole."""
+    result, truth = result.astype(np.float64), truth.astype(np.float64)
+    inverse = np.divide(1, result, out=np.zeros_like(result), where=result > 0)
+    errors, inverse_errors = np.abs(result - truth), np.abs(inverse - 1 / truth)
+    larger, smaller = np.maximum(result, truth), np.minimum(result, truth)
+    scores = {
+        "rmse": 1000 * np.sqrt(np.mean(errors**2)),
+        "mae": 1000 * errors.mean(),
+        "irmse": 1000 * np.sqrt(np.mean(inverse_errors**2)),
+        "imae": 1000 * inverse_errors.mean(),
+        "rel": np.mean(errors / truth),
+        **{f"delta{n}": 100 * np.mean(larger < DELTA**n * smaller) for n in (1, 2, 3)},
+    }
+    return {key: float(value) for key, value in scores.items()}
+
+
+def _score_frame(request: Request, name: str, truth_file: Path, result_file: Path) -> Scores:
+    truth = read_depth(truth_file, request.settings.depth_scale)
+    scored = maps.scored_pixels(truth, truth_file)
+    result = _read_result(request, result_file)
+    maps.check_size(result, truth.shape, result_file)
+    filled = maps.fill_holes(result)
+    if request.out:
+        picture = maps.error_picture(np.abs(filled - truth), scored, ERROR_MAP_METRES)
+        maps.write_error_map(request.out, name, picture)
+    coverage = float(100 * np.mean(result[scored] > 0))
+    return completion_errors(filled[scored], truth[scored]) | {"coverage": coverage}
+
+
+def _read_result(request: Request, path: Path) -> np.ndarray:
+    depth = read_depth(path, request.settings.depth_scale)
+    if not depth.any():
+        raise InputError(f"{path} has no pixel with a depth. Compute it again.")
+    return depth
+
+
+def _find_set(root: Path, name: str) -> Path:
+    """The folder of a set, from the unpacked download, `depth_selection` or the folder itself."""
+    return next(filter(Path.is_dir, (root / "depth_selection" / name, root / name)), root)
+
+
+def _find_truth(request: Request) -> Path:
+    root = request.truth_folder
+    folder = _find_set(root, VALIDATION) / "groundtruth_depth"
+    if folder.is_dir():
+        return folder
+    if root.is_file() or (root.is_dir() and list_files(root, DEPTH_SUFFIXES)):
+        return root
+    expected = root / "depth_selection" / VALIDATION / "groundtruth_depth"
+    raise request.no_truth("KITTI's true depth maps", DOWNLOAD.format(expected))
+
+
+def _check_results(pred: Path) -> None:
+    if not pred.exists():
+        raise InputError(
+            f"{pred} does not exist. Name the completed frames' folder with --pred, or the "
+            "folder that holds image/ and velodyne_raw/ with --inputs."
+        )
+
+
+def _complete_missing(request: Request, inputs: Path, pred: Path) -> None:
+    """Unless every frame has a result, complete all, so that a mean never mixes two methods."""
+    sparse = files_in(inputs / "velodyne_raw", DEPTH_SUFFIXES)
+    pairing = pair_files(sparse, list_files(pred, DEPTH_SUFFIXES) if pred.is_dir() else [])
+    if not pairing.only_first:
+        return
+    for _, result in pairing.pairs:
+        if not (pred / "confidence" / f"{result.stem}.pfm").is_file():
+            raise InputError(
+                f"{result} was not written by `recon complete`, and would be replaced. "
+                "Give another --pred, or leave out --inputs."
+            )
+    from recon.completion.job import complete
+
+    settings = CompletionSettings(
+        weights=request.mvs.weights or CompletionSettings.weights,
+        device=request.mvs.device,
+        depth_scale=request.settings.depth_scale,
+    )
+    complete(inputs / "image", inputs / "velodyne_raw", pred, None, settings, request.progress)

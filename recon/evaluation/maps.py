@@ -1,0 +1,69 @@
+"""What the benchmarks of depth and disparity maps share."""
+
+from pathlib import Path
+
+import numpy as np
+
+from recon.errors import InputError
+from recon.evaluation.report import Metric
+from recon.formats.files import make_writable_folder
+from recon.formats.pairing import Pairing, pair_folders
+from recon.formats.previews import colour_map, write_preview
+
+COVERAGE = Metric("coverage", "Coverage", "%", ".1f")
+
+
+def pair_maps(truth: Path, pred: Path, suffixes: tuple[str, ...]) -> Pairing:
+    """Two files, or the files of two folders by name. The truth comes first in a pair."""
+    if truth.is_file() and pred.is_file():
+        return Pairing([(truth, pred)], [], [])
+    if truth.is_file() or pred.is_file():
+        raise InputError(
+            f"Only one of {truth} and {pred} is a file. Give two files or two folders."
+        )
+    return pair_folders(truth, suffixes, pred, suffixes)
+
+
+def scored_pixels(truth: np.ndarray, path: Path) -> np.ndarray:
+    """(H, W) bool: where the map read from `path` has truth."""
+    if not truth.any():
+        raise InputError(f"{path} has no pixel with a true value. Leave it out, or copy it again.")
+    return truth > 0
+
+
+def check_size(result: np.ndarray, size: tuple[int, ...], path: Path) -> None:
+    if result.shape != size:
+        raise InputError(
+            f"{path} is {result.shape[1]}×{result.shape[0]} and not {size[1]}×{size[0]}. "
+            "Compute it from the benchmark's own images."
+        )
+
+
+def fill_holes(values: np.ndarray) -> np.ndarray:
+    """Fill the zeros of (H, W) as KITTI's servers do before they score.
+
+    A gap in a row takes the smaller of the values at its ends; then the outermost values spread
+    to the four edges. An empty row between others stays empty.
+    """
+    if values.all() or not values.any():
+        return values
+
+    def spread(rows: np.ndarray) -> np.ndarray:
+        columns = np.maximum.accumulate(np.where(rows > 0, np.arange(rows.shape[1]), 0), axis=1)
+        return np.take_along_axis(rows, columns, 1)
+
+    left, right = spread(values), spread(values[:, ::-1])[:, ::-1]
+    filled = np.where((left > 0) & (right > 0), np.minimum(left, right), np.maximum(left, right))
+    top, bottom = np.flatnonzero(values.any(1))[[0, -1]]
+    return filled[np.arange(len(values)).clip(top, bottom)]
+
+
+def error_picture(errors: np.ndarray, scored: np.ndarray, limit: float) -> np.ndarray:
+    """(H, W, 3) uint8: blue at no error, red from `limit` on, black where there is no truth."""
+    return colour_map(np.where(scored, np.minimum(errors, limit), np.nan), limits=(0, limit))
+
+
+def write_error_map(out: Path, name: str, picture: np.ndarray) -> None:
+    path = out / "errors" / f"{name}_error.png"
+    make_writable_folder(path.parent)
+    write_preview(path, picture)

@@ -1,0 +1,82 @@
+"""What a benchmark is asked to do, and where its files are by default."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from recon.errors import InputError
+from recon.evaluation.settings import EvalSettings
+from recon.mvs.settings import MvsSettings
+from recon.progress import Progress
+
+T = TypeVar("T")
+
+DATA_FOLDER, RESULTS_FOLDER = Path("data"), Path("out")
+
+
+@dataclass(frozen=True)
+class Request:
+    dataset: str
+    truth: Path | None  # None where the user gave none; so too for the next three.
+    pred: Path | None
+    inputs: Path | None  # What to compute the missing results from.
+    out: Path | None  # An existing folder for the pictures of errors.
+    settings: EvalSettings
+    mvs: MvsSettings  # How to compute them; other jobs take its device and weights.
+    progress: Progress
+
+    @property
+    def variable(self) -> str:
+        """The environment variable that names the truth's folder."""
+        return f"RECON_{self.dataset.upper().replace('-', '_')}"
+
+    @property
+    def truth_folder(self) -> Path:
+        named = os.environ.get(self.variable)
+        return self.truth or (Path(named).expanduser() if named else DATA_FOLDER / self.dataset)
+
+    def no_truth(self, lacking: str, download: str) -> InputError:
+        """The failure that says what to download, and where to put it."""
+        return InputError(
+            f"{self.truth_folder} does not hold {lacking}. {download}\n"
+            f"To keep the data elsewhere, name the folder with --truth or in ${self.variable}."
+        )
+
+    def both_paths(self, kind: str) -> tuple[Path, Path]:
+        """`truth` and `pred`, for comparisons that have no default place."""
+        if self.truth is None or self.pred is None:
+            raise InputError(f"--dataset {self.dataset} needs --truth and --pred, each {kind}.")
+        for path in (self.truth, self.pred):
+            if not path.exists():
+                raise InputError(f"{path} does not exist. Check the path.")
+        return self.truth, self.pred
+
+    def refuse(self, *, inputs: bool = False, thresholds: bool = False) -> None:
+        """Stop if given options that this benchmark would ignore."""
+        if inputs and self.inputs:
+            raise InputError(f"--dataset {self.dataset} computes no results. Leave out --inputs.")
+        if thresholds and self.settings.thresholds:
+            raise InputError(f"--dataset {self.dataset} has fixed rules. Leave out --threshold.")
+
+    def wants(self, name: str) -> bool:
+        return not self.settings.only or name.lower() in map(str.lower, self.settings.only)
+
+    def chosen(self, found: Mapping[str, T]) -> dict[str, T]:
+        """Those that `settings.only` names, all of which must be there."""
+        known = {name.lower() for name in found}
+        for name in self.settings.only:
+            if name.lower() not in known:
+                raise InputError(
+                    f"There is no result called {name}. Give --only names such as "
+                    f"{', '.join(list(found)[:3])}."
+                )
+        return {name: value for name, value in found.items() if self.wants(name)}
+
+    def each(self, step: str, items: Mapping[str, T]) -> Iterator[tuple[str, T]]:
+        """The names and values, with progress reported."""
+        for done, item in enumerate(items.items()):
+            self.progress(step, done, len(items))
+            yield item
+        self.progress(step, len(items), len(items))

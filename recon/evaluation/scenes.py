@@ -1,0 +1,86 @@
+"""Finding each scene's cloud among the results, and reconstructing the scenes that have none."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from recon.errors import InputError
+from recon.evaluation.request import RESULTS_FOLDER, Request
+
+CLOUD = "cloud.ply"
+
+SceneNamer = Callable[[str], str | None]
+"""The benchmark's name for the scene of a file's stem or a folder's name, if it has one."""
+
+log = logging.getLogger("recon")
+
+
+def entries(folder: Path) -> list[Path]:
+    """What the folder holds, sorted and without hidden files; nothing if there is no folder."""
+    try:
+        listed = sorted(folder.iterdir()) if folder.is_dir() else []
+    except OSError as error:
+        raise InputError(f"{folder} cannot be listed: {error.strerror}. Check the path.") from error
+    return [path for path in listed if not path.name.startswith(".")]
+
+
+def find_clouds(request: Request, scene_of: SceneNamer) -> dict[str, Path]:
+    """By scene, the clouds in `request.pred`: run folders and PLY files, or just one of them."""
+    pred = request.pred or RESULTS_FOLDER
+    if request.pred and not request.inputs and not pred.exists():
+        raise InputError(f"{pred} does not exist. Check the path.")
+    alone = pred.is_file() or (pred / CLOUD).is_file()
+    clouds: dict[str, Path] = {}
+    for path in [pred] if alone else entries(pred):
+        cloud = path / CLOUD if path.is_dir() else path
+        if not cloud.is_file() or cloud.suffix.lower() != ".ply":
+            continue
+        name = scene_of(cloud.absolute().parent.name if cloud.name == CLOUD else cloud.stem)
+        if name is None and alone and len(request.settings.only) == 1:
+            name = scene_of(request.settings.only[0])
+        if name is None and alone:
+            raise InputError(f"The name of {pred} does not tell its scene. Name it with --only.")
+        if name in clouds and request.wants(name):
+            raise InputError(
+                f"{clouds[name]} and {cloud} are both results for {name}. Move one of them away."
+            )
+        if name:
+            clouds[name] = cloud
+    return clouds
+
+
+def plan_missing(
+    request: Request, clouds: dict[str, Path], scene_of: SceneNamer
+) -> dict[str, Path]:
+    """By scene, the folders in `request.inputs` that are wanted and have no cloud yet."""
+    if request.inputs is None:
+        return {}
+    folders = [path for path in entries(request.inputs) if path.is_dir()]
+    scenes = {name: path for path in folders if (name := scene_of(path.name))}
+    if not scenes:
+        raise InputError(
+            f"No folder in {request.inputs} is named as a scene of this benchmark. "
+            "Give --inputs the folder that holds the scenes' folders."
+        )
+    missing = {name: path for name, path in scenes.items() if name not in clouds}
+    missing = {name: path for name, path in missing.items() if request.wants(name)}
+    for cloud in clouds.values():
+        if missing and (cloud.name != CLOUD or request.pred in (cloud, cloud.parent)):
+            raise InputError(
+                f"{request.pred or RESULTS_FOLDER} is not a folder of runs of `recon mvs`: it "
+                f"holds {cloud.name}. Give another --pred, or leave out --inputs."
+            )
+    return missing
+
+
+def reconstruct_missing(request: Request, scenes: dict[str, Path]) -> dict[str, Path]:
+    """By scene, the clouds made from the input folders that `plan_missing` gave."""
+    if not scenes:
+        return {}
+    from recon.mvs.job import reconstruct
+
+    log.info("Reconstructing %s.", ", ".join(scenes))
+    pred = request.pred or RESULTS_FOLDER
+    for name, folder in request.each("Scenes", scenes):
+        reconstruct(folder, pred / name, request.mvs, progress=request.progress)
+    return {name: pred / name / CLOUD for name in scenes}
