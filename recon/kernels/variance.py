@@ -1,0 +1,109 @@
+"""The published networks' cost: the variance of each feature channel over the views."""
+
+from collections.abc import Sequence
+
+import numba
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from recon.kernels import simd
+from recon.kernels.jit import inline, kernel, pixels, runs_compiled
+from recon.kernels.simd import LANES
+from recon.kernels.sweep import _locate
+
+
+def variance(
+    reference: torch.Tensor,
+    sources: Sequence[torch.Tensor],
+    warps: torch.Tensor,
+    hypotheses: torch.Tensor,
+) -> torch.Tensor:
+    """(B, C, D, H, W), for the arguments of `sweep`. Beyond its edge, a source holds zeros."""
+    if not runs_compiled(reference) or reference.shape[1] % LANES:
+        return variance_twin(reference, sources, warps, hypotheses)
+    # With a frame of zeros, samples fade out at the edge, and those that miss read its corner.
+    framed = [pixels(F.pad(source, (1, 1, 1, 1))) for source in sources]
+    shifted = warps[0].numpy().copy()
+    shifted[:, :2] += shifted[:, 2:]
+    table = np.array([(array.ctypes.data, *array.shape[:2]) for array in framed], np.intp)
+    out = torch.empty(*hypotheses.shape, reference.shape[1])
+    _variance(pixels(reference), table, shifted, hypotheses[0].contiguous().numpy(), out[0].numpy())
+    return out.movedim(-1, 1)
+
+
+def variance_twin(
+    reference: torch.Tensor,
+    sources: Sequence[torch.Tensor],
+    warps: torch.Tensor,
+    hypotheses: torch.Tensor,
+) -> torch.Tensor:
+    y = torch.arange(reference.shape[2], device=reference.device)[:, None, None]
+    x = torch.arange(reference.shape[3], device=reference.device)[:, None]
+    total = reference.float()[:, :, None]
+    squares = total.square()
+    for source, warp in zip(sources, warps[:, :, None, None, None].unbind(1), strict=True):
+        p = warp[..., 0] * x + warp[..., 1] * y + warp[..., 2]
+        p = p + warp[..., 3] * hypotheses[..., None]
+        grid = (2 * p[..., :2] / p[..., 2:] + 1) / p.new_tensor(source.shape[:1:-1]) - 1
+        grid = torch.where(p[..., 2:] > 1e-6, grid, torch.nan).nan_to_num(3, 3, 3).clamp(-3, 3)
+        sample = F.grid_sample(source.float(), grid.flatten(1, 2), align_corners=False)
+        sample = sample.unflatten(2, hypotheses.shape[1:3])
+        total, squares = total + sample, torch.addcmul(squares, sample, sample)
+    views = len(sources) + 1
+    return squares / views - (total / views).square()
+
+
+@inline
+def _variance_row(
+    reference: np.ndarray,
+    sources: np.ndarray,
+    warps: np.ndarray,
+    hypotheses: np.ndarray,
+    out: np.ndarray,
+    y: int,
+) -> None:
+    planes, height, width, channels = out.shape
+    views, share = len(sources), np.float32(1 / (len(sources) + 1))
+    corners, shares = np.empty(width, np.int32), np.empty((4, width), np.float32)
+    seen, sums = np.empty(width, np.float32), np.empty(2 * width * channels, np.float32)
+    for plane in range(planes):
+        for view in range(views):
+            size = (sources[view, 1], sources[view, 2])
+            source = numba.carray(simd.floats_at(sources[view, 0]), (size[0], size[1], channels))
+            _locate(warps[view], y, hypotheses[plane, y], size, corners, shares, seen)
+            pitch, row = size[1] * channels, (plane * height + y) * width * channels
+            for x in range(width):
+                top = corners[x] * channels
+                a, b, c, d = shares[0, x], shares[1, x], shares[2, x], shares[3, x]
+                for k in range(0, channels, LANES):
+                    at = x * channels + k
+                    value = simd.load(source, top + k, LANES) * a
+                    value += simd.load(source, top + channels + k, LANES) * b
+                    value += simd.load(source, top + pitch + k, LANES) * c
+                    value += simd.load(source, top + pitch + channels + k, LANES) * d
+                    if view == 0:
+                        total = simd.load(reference, y * width * channels + at, LANES)
+                        squares = total * total
+                    else:
+                        total = simd.load(sums, 2 * at, LANES)
+                        squares = simd.load(sums, 2 * at + LANES, LANES)
+                    total, squares = total + value, squares + value * value
+                    if view < views - 1:
+                        simd.store(sums, 2 * at, total)
+                        simd.store(sums, 2 * at + LANES, squares)
+                    else:
+                        simd.store(out, row + at, (squares - total * total * share) * share)
+
+
+@kernel
+def _variance(
+    reference: np.ndarray,
+    sources: np.ndarray,
+    warps: np.ndarray,
+    hypotheses: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Each row of `sources` holds the address, height and width of an (h, w, C) array."""
+    for y in numba.prange(len(reference)):
+        _variance_row(reference, sources, warps, hypotheses, out, np.intp(y))

@@ -1,0 +1,68 @@
+"""MVSNet, CasMVSNet and their variants as a `DepthModel`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from recon.errors import InputError
+from recon.formats.weights import Weights
+from recon.mvs.models.base import DepthMaps, Described, image_tensor, transfer_tensor
+from recon.networks.mvsnet.network import MvsNet, enlarge
+from recon.networks.mvsnet.settings import SIZE_MULTIPLE, MvsNetSettings
+from recon.networks.pyramid import Pyramid
+from recon.scene.camera import Camera
+
+
+class MvsNetModel:
+    def __init__(
+        self,
+        weights: Weights,
+        settings: MvsNetSettings,
+        device: torch.device,
+        stages: int | None = None,
+        keep_stages: bool = False,
+    ) -> None:
+        """With fewer `stages` than the network has, it stops early."""
+        self.weights, self.device, self.keep_stages = weights, device, keep_stages
+        self.network = MvsNet(settings).eval()
+        weights.load_into(self.network, settings.model)
+        self.network.to(device)
+        most = len(settings.planes)
+        self.stages = stages or most
+        if self.stages > most:
+            raise InputError(
+                f"--stages is {stages}, but the {settings.model} in {weights.path} has only "
+                f"{most}. Leave --stages out."
+            )
+
+    def working_camera(self, camera: Camera, max_size: int) -> Camera:
+        """The whole picture, squeezed a little to the multiples that the U-Nets need."""
+        size = camera.limited_to(max_size).size
+        height, width = (max(side // SIZE_MULTIPLE, 1) * SIZE_MULTIPLE for side in size)
+        return camera.resized((height, width))
+
+    def describe(self, image: np.ndarray) -> Pyramid:
+        return self.network.describe(image_tensor(image, self.device), self.stages)
+
+    def match(
+        self, reference: Described, sources: Sequence[Described], near: float, far: float
+    ) -> DepthMaps:
+        transfers = transfer_tensor(reference.camera, [source.camera for source in sources])
+        estimates = self.network(
+            reference.features,
+            [source.features for source in sources],
+            transfers.float().to(self.device),
+            torch.tensor([[near, far]], dtype=torch.float32, device=self.device),
+            self.stages,
+        )
+        last, stages = estimates[-1], estimates[: self.stages * self.keep_stages]
+        return DepthMaps(
+            _at_full_size(last.depth, last.stride),
+            _at_full_size(last.confidence, last.stride),
+            [_at_full_size(stage.depth, stage.stride) for stage in stages],
+        )
+
+
+def _at_full_size(x: torch.Tensor, stride: int) -> np.ndarray:
+    return enlarge(x, stride)[0, 0].contiguous().cpu().numpy()
