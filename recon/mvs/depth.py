@@ -9,6 +9,7 @@ from recon.background import read_ahead, write_behind
 from recon.errors import InputError
 from recon.formats.files import read_bytes
 from recon.formats.images import read_image, resize_image
+from recon.mvs.blank import blank_areas
 from recon.mvs.models.base import DepthMaps, DepthModel, Described
 from recon.mvs.run_folder import RunFolder, ViewRecord
 from recon.mvs.schedule import FeatureCache, matching_order
@@ -58,11 +59,18 @@ def write_depth_maps(
     progress("Depth maps", done, len(views))
     with inference(), write_behind() as submit:
         for view, image, maps in _estimate(scene, missing, cameras, model, settings.sources):
-            stages = {f"depth_stages/{n}": depth for n, depth in enumerate(maps.stages, 1)}
-            files = {"depth_est": maps.depth, "confidence": maps.confidence, **stages}
-            submit(run.write_view, view, cameras[view.id], image, files)
+            submit(_write, run, view, cameras[view.id], image, maps)
             done += 1
             progress("Depth maps", done, len(views))
+
+
+def _write(
+    run: RunFolder, view: ViewRecord, camera: Camera, image: np.ndarray, maps: DepthMaps
+) -> None:
+    confidence = maps.confidence * ~blank_areas(image, maps.confidence)
+    stages = {f"depth_stages/{number}": depth for number, depth in enumerate(maps.stages, 1)}
+    files = {"depth_est": maps.depth, "confidence": confidence, **stages}
+    run.write_view(view, camera, image, files)
 
 
 def _estimate(
