@@ -74,3 +74,14 @@ def write_cloud(path: Path, cloud: Cloud) -> None:
         written = open3d.t.io.write_point_cloud(str(partial), geometry)
         if not written or partial.stat().st_size <= payload:
             raise OSError("Open3D could not write all of it")
+
+
+def read_cloud(path: Path) -> Cloud:
+    """A PLY file that `write_cloud` wrote."""
+    open3d = load_open3d()
+    with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
+        stored = open3d.t.io.read_point_cloud(str(path)).point
+    if "positions" not in stored:
+        raise InputError(f"{path} is missing or holds no points. Run `recon mvs` to make it.")
+    names = "positions", "colors", "normals"
+    return Cloud(*(stored[name].numpy() if name in stored else None for name in names))

@@ -1,0 +1,1 @@
+"""The example scene, reconstructed and scored against its exact truth."""

@@ -1,0 +1,81 @@
+"""The cascade's compiled kernels against their twins."""
+
+import importlib.util
+import os
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from recon.kernels import stage_inputs, stage_outputs, sweep
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def sweep_arguments(channels, sizes, batch=1):
+    """Some samples fall outside the sources, and some behind them."""
+    warps = torch.eye(3, 4).repeat(batch, len(sizes), 1, 1)
+    warps += torch.randn_like(warps) * torch.tensor([[0.1, 0.1, 2, 1]] * 2 + [[0.02, 0.02, 0, 0.2]])
+    sources = [torch.randn(batch, channels, *size) for size in sizes]
+    return torch.randn(batch, channels, 9, 14), sources, warps, 4 * torch.randn(batch, 5, 9, 14)
+
+
+@pytest.mark.parametrize("channels", [8, 16, 32])
+@pytest.mark.parametrize("sizes", [[(9, 14)], [(9, 14), (14, 9), (4, 4), (20, 31), (9, 14)]])
+@torch.no_grad()
+def test_sweep(channels, sizes):
+    arguments = sweep_arguments(channels, sizes)
+    expected = sweep.sweep_twin(*arguments)
+    assert 0.2 < (expected != 0).float().mean() < 1
+    assert_close(sweep.sweep(*arguments), expected, atol=2e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_sweep_takes_hypotheses_that_are_not_numbers_for_unseen():
+    reference, sources, warps, hypotheses = sweep_arguments(8, [(9, 14)])
+    hypotheses[0, :3] = torch.tensor([torch.nan, torch.inf, -torch.inf])[:, None, None]
+    assert not sweep.sweep(reference, sources, warps, hypotheses)[0, :, :3].any()
+
+
+@pytest.mark.skipif(
+    not importlib.util.find_spec("triton")
+    or not (torch.cuda.is_available() or os.environ.get("TRITON_INTERPRET")),
+    reason="needs Triton, and a GPU or TRITON_INTERPRET=1",
+)
+@pytest.mark.parametrize("channels", [8, 32])
+def test_triton_sweep_and_its_gradients(channels):
+    from recon.kernels.sweep_triton import similarity
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    reference, sources, warps, hypotheses = sweep_arguments(channels, [(9, 14), (12, 7)], batch=2)
+    features = [x.to(device).requires_grad_() for x in (reference, *sources)]
+    arguments = features[0], features[1:], warps.to(device), hypotheses.to(device)
+    costs = sweep.sweep_twin(*arguments, similarity), sweep.sweep_twin(*arguments)
+    assert_close(*costs, atol=2e-4, rtol=0)
+    upstream = torch.randn_like(costs[0])
+    assert_close(*(torch.autograd.grad(x, features, upstream) for x in costs), atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("hypotheses", "context"), [(14, 40), (10, 24), (6, 8)])
+@torch.no_grad()
+def test_stage_inputs(hypotheses, context):
+    shapes = (3, hypotheses, 6, 10), (1, 6, 10), (2, 6, 10), (context, 6, 10), (8, 3, 5)
+    arguments = [torch.randn(1, *shape) for shape in shapes]
+    expected = stage_inputs.stage_inputs_twin(*arguments)
+    assert expected.shape[1] == stage_inputs.input_width(hypotheses, context, 8)
+    assert_close(stage_inputs.stage_inputs(*arguments), expected)
+
+
+@pytest.mark.parametrize("spread", [1, 100])
+@torch.no_grad()
+def test_stage_outputs(spread):
+    head, similarity, hypotheses = (torch.randn(1, count, 7, 21) for count in (40, 10, 10))
+    arguments = spread * head, similarity, hypotheses, 2
+    expected = stage_outputs.choose_disparity_twin(*arguments)
+    assert_close(stage_outputs.choose_disparity(*arguments), expected, atol=1e-4, rtol=1e-4)
+    arguments = hypotheses[:, :1], spread * head
+    expected = stage_outputs.convex_double_twin(*arguments)
+    assert_close(stage_outputs.convex_double(*arguments), expected, atol=1e-4, rtol=1e-4)

@@ -1,0 +1,123 @@
+"""What `recon mvs` and `recon fuse` say and do when something is wrong."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from recon.formats.clouds import load_open3d
+from recon.formats.images import write_image
+from recon.formats.mvsnet import read_camera_file, write_camera_file
+from recon.mvs.run_folder import RunFolder
+from tests.generated import save, still_life
+
+
+@pytest.fixture
+def scene(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return save(tmp_path / "[bold]scène", still_life())
+
+
+def edit_camera(scene, number, **changes):
+    path = scene / "cams" / f"{number:08d}_cam.txt"
+    write_camera_file(path, read_camera_file(path)._replace(**changes))
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def cut_jpeg(scene):
+    (scene / "images/00000001.png").unlink()
+    write_image(scene / "images/00000001.jpg", still_life()[1].image)
+    cut_short(scene / "images/00000001.jpg")
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda scene: (scene / "images/00000001.png").unlink(), "missing"),
+        (lambda scene: cut_short(scene / "images/00000001.png"), "truncated"),
+        (cut_jpeg, "truncated"),
+        (lambda scene: (scene / "cams/00000001_cam.txt").unlink(), "missing"),
+        (lambda scene: cut_short(scene / "cams/00000001_cam.txt"), "not a camera file"),
+        (lambda scene: edit_camera(scene, 1, extrinsics=np.diag([1, 0, 1, 1])), "singular"),
+    ],
+)
+def test_a_bad_view_is_named_left_out_and_counted(cli, scene, damage, cause):
+    damage(scene)
+    result = cli("mvs", scene, "--stages", 2)
+    assert result.status == 0 and "4 used, 1 left out (1)" in result.out
+    assert "00000001" in result.err and cause in result.err and "[bold]scène" in result.err
+    run = scene.parent / "out" / scene.name
+    assert [view["id"] for view in json.loads((run / "run.json").read_text())["skipped"]] == [1]
+    assert sorted(int(path.stem) for path in (run / "depth_est").iterdir()) == [0, 2, 3, 4]
+
+
+def test_one_usable_view_is_an_error(cli, scene):
+    for number in range(4):
+        cut_short(scene / "images" / f"{number:08d}.png")
+    result = cli("mvs", scene)
+    assert result.status == 2 and "needs two" in result.err and "truncated" in result.err
+    assert not (scene.parent / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--out", "a_file/run"], "cannot be written"),
+        (["--out", "[bold]scène/run"], "never written to"),
+        (["--out", "another"], "not a run of recon"),
+        (["--stages", 5], "1 to 4"),
+        (["--device", "abacus"], "not available"),
+        (["--weights", "a_file"], "not a safetensors file"),
+        (["--weights", "absent"], "cannot be read"),
+        (["--preset", "mine"], "paper"),
+    ],
+)
+def test_bad_options_get_one_message(cli, scene, arguments, cause):
+    (scene.parent / "a_file").write_text("text")
+    (scene.parent / "another/images").mkdir(parents=True)
+    result = cli("mvs", scene, *arguments)
+    assert result.status == 2 and cause in result.err and not result.out
+
+
+def test_intrinsics_of_another_size_are_named_and_leave_no_cloud(cli, scene):
+    for number, view in enumerate(still_life()):
+        edit_camera(scene, number, intrinsics=np.diag([0.25, 0.25, 1]) @ view.camera.intrinsics)
+    result = cli("mvs", scene, "--out", "run")
+    assert result.status == 1 and "intrinsics" in result.err and "image size" in result.err
+    assert not (scene.parent / "run/cloud.ply").exists()
+
+
+def test_a_failed_fusion_keeps_the_cloud(cli, scene):
+    cli("mvs", scene, "--out", "run", "--stages", 2)
+    cloud = (scene.parent / "run/cloud.ply").read_bytes()
+    result = cli("fuse", "run", "--max-reprojection", 1e-4)
+    assert result.status == 1 and "too strict" in result.err
+    assert (scene.parent / "run/cloud.ply").read_bytes() == cloud
+    assert cli("fuse", "run", "--preset", "paper").status == 0
+    assert "no run.json" in cli("fuse", scene).err
+
+
+def test_a_folder_in_use_is_refused(cli, scene):
+    with RunFolder("run").locked():
+        result = cli("mvs", scene, "--out", "run")
+    assert result.status == 2 and "in use" in result.err
+
+
+def test_a_missing_library_is_named_and_depth_maps_do_without(cli, scene, monkeypatch):
+    class Broken:
+        def find_spec(self, name, *_):
+            if name == "open3d":
+                raise ImportError("libGL.so.1: cannot open shared object file")
+
+    load_open3d.cache_clear()
+    monkeypatch.delitem(sys.modules, "open3d", raising=False)
+    monkeypatch.setattr(sys, "meta_path", [Broken(), *sys.meta_path])
+    result = cli("mvs", scene, "--out", "run")
+    assert result.status == 2 and "apt-get install libgl1" in result.err
+    assert not (scene.parent / "run/depth_est").exists()
+    assert cli("mvs", scene, "--out", "run", "--no-cloud", "--stages", 1).status == 0
+    assert len(list((scene.parent / "run/depth_est").iterdir())) == 5
