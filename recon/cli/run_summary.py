@@ -15,6 +15,9 @@ def summary_rows(result: "Reconstruction", seconds: float) -> Iterator[tuple[str
         listed = ", ".join(numbers[:8] + ["..."] * (len(numbers) > 8))
         views += f", {len(numbers)} left out ({listed})"
     yield "Views", views
+    if completion := record.completion:
+        scan = f", with {completion.scan_points:,} sightings of the scan"
+        yield "Filled", f"{completion.filled:,} pixels{scan if completion.scan_points else ''}"
     if counts := record.fusion:
         yield "Confident", f"{counts.confident / counts.pixels:.1%} of the pixels"
         yield "Consistent", f"{counts.consistent / counts.confident:.1%} of those"

@@ -9,6 +9,7 @@ import numpy as np
 from recon.completion.checks import check_sizes, measurements
 from recon.completion.projection import project_scan
 from recon.completion.settings import CompletionSettings
+from recon.completion.visibility import without_hidden_points
 from recon.errors import InputError
 from recon.formats import calibration as calibrations
 from recon.formats.calibration import Calibration
@@ -225,8 +226,6 @@ def _projected(frame: Frame, size: tuple[int, int]) -> np.ndarray:
         )
     if frame.sparse.suffix.lower() == ".bin":  # Always one sweep.
         return sparse
-    from recon.completion.visibility import without_hidden_points
-
     visible = without_hidden_points(sparse, camera)
     hidden = 1 - np.count_nonzero(visible) / np.count_nonzero(sparse)
     return visible if hidden > MERGED_SCAN_HIDDEN_SHARE else sparse

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 from recon.scene.camera import Camera
 
@@ -20,6 +19,8 @@ def without_hidden_points(sparse: np.ndarray, camera: Camera) -> np.ndarray:
 
     That never holds within a plane, however slanted, nor just outside an object's outline.
     """
+    from scipy.spatial import KDTree  # Slow to import.
+
     y, x = np.nonzero(sparse)
     if len(y) <= NEIGHBOURS:
         return sparse

@@ -12,7 +12,7 @@ from recon.formats.clouds import write_cloud
 from recon.fusion.filtering import DepthView, confident_depth, consistent_depth
 from recon.fusion.merging import CloudBuilder
 from recon.fusion.settings import FusionSettings
-from recon.mvs.run_folder import FusionRecord, RunFolder, RunRecord, ViewRecord
+from recon.mvs.run_folder import COMPLETED_MAPS, FusionRecord, RunFolder, RunRecord, ViewRecord
 from recon.progress import Progress
 from recon.runtime import reused_memory
 
@@ -59,12 +59,15 @@ def filtered_views(
     if (settings.min_views or 0) > most:
         log.warning(f"No view has {settings.min_views} neighbours, so all it has must agree.")
     largest = max(4 * view.size[0] * view.size[1] for view in record.views)
+    kinds = COMPLETED_MAPS if record.completion else ("depth_est", "confidence")
 
     @functools.lru_cache(max(CACHE_BYTES // largest, most + 1))
     def confident(number: int) -> DepthView:
         view = views[number]
-        maps = run.read_map("depth_est", view), run.read_map("confidence", view)
-        return DepthView(confident_depth(*maps, settings.min_confidence), run.read_camera(view))
+        depth, confidence = (run.read_map(kind, view) for kind in kinds)
+        return DepthView(
+            confident_depth(depth, confidence, settings.min_confidence), run.read_camera(view)
+        )
 
     for view in record.views:
         own, *neighbours = map(confident, (view.id, *view.neighbours))

@@ -11,6 +11,7 @@ from recon.errors import RunError
 from recon.formats.clouds import load_open3d
 from recon.fusion.settings import FusionSettings
 from recon.mvs.cloud import write_fused_cloud
+from recon.mvs.completion import CompletionStep
 from recon.mvs.depth import plan_views, write_depth_maps
 from recon.mvs.models.loading import load_model
 from recon.mvs.run_folder import RunFolder, RunRecord
@@ -45,6 +46,8 @@ def reconstruct(
         require_two_views(capture)
         model = load_model(settings)
         views = plan_views(capture, model, settings)
+        completing = settings.complete or settings.lidar is not None
+        completion = CompletionStep(capture, views, settings) if completing else None
         if settings.cloud:
             load_open3d()
         run = RunFolder(out or Path("out") / capture.folder.resolve().name)
@@ -64,6 +67,9 @@ def reconstruct(
         run.start(record)
         with _timed(seconds, "depth"):
             write_depth_maps(capture, views, model, settings, run, progress)
+        if completion:
+            with _timed(seconds, "completion"):
+                record = completion.write(run, record, progress)
         run.write_record(record)
         if not settings.cloud:
             return Reconstruction(run.path, None, record)

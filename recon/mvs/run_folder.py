@@ -21,6 +21,8 @@ from recon.scene.mvsnet import camera_file
 from recon.scene.scene import Skipped, checked_camera
 
 FORMAT_VERSION = 1
+# What fusion reads in place of "depth_est" and "confidence" after completion.
+COMPLETED_MAPS = ("completed/depth", "completed/confidence")
 # Each view's files: their folder, and what follows the view's number in their name.
 VIEW_FILES = {
     "depth_est": ".pfm",
@@ -29,6 +31,7 @@ VIEW_FILES = {
     "images": ".jpg",
     "stamps": ".txt",
     **{f"depth_stages/{stage}": ".pfm" for stage in range(1, 5)},
+    **dict.fromkeys(COMPLETED_MAPS, ".pfm"),
 }
 
 
@@ -52,6 +55,13 @@ class FusionRecord:
 
 
 @dataclass(frozen=True)
+class CompletionRecord:
+    weights: str
+    filled: int  # Pixels, before fusion filters them.
+    scan_points: int  # Visible ones, summed over the views.
+
+
+@dataclass(frozen=True)
 class RunRecord:
     scene: str
     layout: str
@@ -61,6 +71,7 @@ class RunRecord:
     skipped: list[Skipped]
     seconds: dict[str, float] = field(default_factory=dict)
     fusion: FusionRecord | None = None  # None until `cloud.ply` is written.
+    completion: CompletionRecord | None = None  # None until all of COMPLETED_MAPS are written.
 
 
 class RunFolder:
@@ -122,6 +133,9 @@ class RunFolder:
             for partial in (self.path / folder).glob(".partial-*"):
                 partial.unlink()
         self.write_record(record)
+        for view in record.views:
+            for kind in COMPLETED_MAPS:
+                self.file(kind, view.id).unlink(missing_ok=True)
 
     def is_done(self, view: ViewRecord) -> bool:
         kinds = "stamps", "depth_est", "confidence", "cams", "images"
@@ -172,6 +186,8 @@ class RunFolder:
             if fusion := fields["fusion"]:
                 fusion["settings"] = FusionSettings(**fusion["settings"])
                 fields["fusion"] = FusionRecord(**fusion)
+            if completion := fields.get("completion"):
+                fields["completion"] = CompletionRecord(**completion)
             return RunRecord(**fields)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from recon.completion.settings import CompletionSettings
 from recon.errors import InputError
 from recon.fusion.settings import FusionSettings
 
@@ -19,6 +20,10 @@ class MvsSettings:
     device: str = "auto"
     cloud: bool = True  # False stops at the depth maps, which need no Open3D.
     save_stages: bool = False  # Also write every stage's depth.
+    complete: bool = False  # Fill the holes that filtering leaves.
+    lidar: str | Path | None = None  # A cloud or a folder of sparse maps; implies `complete`.
+    lidar_scale: float = CompletionSettings.depth_scale  # Of its PNG maps.
+    completion_weights: str | Path = CompletionSettings.weights
     fusion: FusionSettings = field(default_factory=FusionSettings)
 
     def __post_init__(self) -> None:
@@ -26,5 +31,7 @@ class MvsSettings:
             raise InputError(f"--stages is {self.stages}. Give 1 to 4.")
         if self.max_size < 64:
             raise InputError(f"--max-size is {self.max_size}. Give 64 or more.")
+        if not 0 < self.lidar_scale < float("inf"):
+            raise InputError(f"--lidar-scale is {self.lidar_scale}. Give 1000 for millimetres.")
         if self.sources not in range(1, MAX_SOURCES + 1):
             raise InputError(f"--sources is {self.sources}. Give 1 to {MAX_SOURCES}.")

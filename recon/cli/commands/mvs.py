@@ -34,6 +34,21 @@ def command(
     save_stages: Annotated[
         bool, typer.Option("--save-stages", help="Also write every stage's depth.")
     ] = MvsSettings.save_stages,
+    complete: Annotated[
+        bool, typer.Option("--complete", help="Fill the holes that filtering leaves.")
+    ] = MvsSettings.complete,
+    lidar: Annotated[
+        Path | None,
+        typer.Option(
+            help="A cloud in the scene's frame, or a folder of sparse maps. Implies --complete."
+        ),
+    ] = None,
+    lidar_scale: Annotated[
+        float, typer.Option(help="A PNG map's value for one unit of the scene.")
+    ] = MvsSettings.lidar_scale,
+    completion_weights: Annotated[
+        str, typer.Option(help="default, kitti (non-commercial) or a file.")
+    ] = str(MvsSettings.completion_weights),
     preset: fusion.Preset = "default",
     min_confidence: fusion.MinConfidence = None,
     max_reprojection: fusion.MaxReprojection = None,
@@ -51,6 +66,10 @@ def command(
         device=device,
         cloud=cloud,
         save_stages=save_stages,
+        complete=complete,
+        lidar=lidar,
+        lidar_scale=lidar_scale,
+        completion_weights=completion_weights,
         fusion=fusion.fusion_settings(
             preset, min_confidence, max_reprojection, max_depth_error, min_views
         ),

@@ -1,0 +1,52 @@
+"""Bringing a view's stereo depth into line with a scan."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from recon.completion.visibility import without_hidden_points
+from recon.scene.camera import Camera
+
+AGREEMENT = 0.04  # Depths within this share of each other lie on one surface.
+# Differences are pooled over about this many of the scan's points, which evens out its noise.
+POOLED_POINTS = 60
+PRIOR_POINTS = 3  # With fewer nearby, the view's mean difference counts for more than theirs.
+CELL = 8  # Pixels a side in the grid on which they are pooled.
+
+
+@dataclass(frozen=True)
+class Anchored:
+    scan: np.ndarray  # (H, W): the points that the view sees.
+    correction: np.ndarray  # (H, W): the factor that takes stereo depth to the scan's.
+    refuted: np.ndarray  # (H, W) bool: stereo depth that the scan shows to be wrong.
+    overlap: int  # Points that look visible and fall on stereo depth,
+    agreeing: int  # and those of them that agree with it.
+
+
+def anchor(stereo: np.ndarray, scan: np.ndarray, camera: Camera) -> Anchored:
+    """`stereo` is filtered depth and `scan` a projected scan, both (H, W) with 0 for none."""
+    visible = without_hidden_points(scan, camera)
+    y, x = np.nonzero((scan > 0) & (stereo > 0))
+    difference = np.log(scan[y, x] / stereo[y, x])
+    agrees, seen = np.abs(difference) < AGREEMENT, visible[y, x] > 0
+    # Stereo sees the first surface, so it has the last word on what is hidden.
+    visible = visible.copy()
+    visible[y, x] = scan[y, x] * (agrees | seen & (difference < 0))
+    correction, refuted = np.ones_like(stereo), np.zeros(stereo.shape, bool)
+    if agrees.sum() > PRIOR_POINTS:
+        spacing = np.sqrt(np.count_nonzero(stereo) / agrees.sum())
+
+        def pooled(chosen: np.ndarray, values: np.ndarray | float, points: float) -> np.ndarray:
+            grid = np.zeros(-(-np.array(stereo.shape) // CELL), np.float32)
+            np.add.at(grid, (y[chosen] // CELL, x[chosen] // CELL), values)
+            sigma = max(1, spacing / CELL * np.sqrt(points / (4 * np.pi)))
+            blurred = cv2.GaussianBlur(grid, (0, 0), sigma) * np.float32(4 * np.pi * sigma**2)
+            return cv2.resize(blurred, stereo.shape[::-1])
+
+        mean = np.median(difference[agrees])
+        local = pooled(agrees, difference[agrees] - mean, POOLED_POINTS)
+        correction = np.exp(mean + local / (pooled(agrees, 1, POOLED_POINTS) + PRIOR_POINTS))
+        before = seen & (difference < -AGREEMENT)
+        refuted = pooled(before, 1, 6) > 2 * pooled(agrees, 1, 6) + PRIOR_POINTS
+    return Anchored(visible, correction, refuted, int(seen.sum()), int((agrees & seen).sum()))

@@ -1,0 +1,71 @@
+"""The step between depth maps and fusion that fills what filtering would leave empty."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from recon.background import write_behind
+from recon.completion.anchoring import anchor
+from recon.completion.completer import DepthCompleter
+from recon.completion.holes import fill_holes
+from recon.completion.settings import CompletionSettings
+from recon.errors import InputError
+from recon.formats.pfm import write_pfm
+from recon.mvs.cloud import filtered_views
+from recon.mvs.lidar import FRAME_REMEDY, open_lidar
+from recon.mvs.run_folder import COMPLETED_MAPS, CompletionRecord, RunFolder, RunRecord, ViewRecord
+from recon.mvs.settings import MvsSettings
+from recon.progress import Progress
+from recon.runtime import inference
+from recon.scene.scene import Scene
+
+# Where a scan meets stereo depth, they must agree this often, once they meet at enough points.
+MIN_AGREEMENT, MIN_OVERLAP = 0.25, 50
+
+
+class CompletionStep:
+    def __init__(self, scene: Scene, views: list[ViewRecord], settings: MvsSettings) -> None:
+        """Loads the network and the scan, so that their faults show before any long work."""
+        self.settings = settings
+        self.lidar = None
+        if settings.lidar is not None:
+            self.lidar = open_lidar(Path(settings.lidar), settings.lidar_scale, scene, views)
+        self.completer = DepthCompleter(
+            CompletionSettings(settings.completion_weights, settings.device)
+        )
+
+    def write(self, run: RunFolder, record: RunRecord, progress: Progress) -> RunRecord:
+        """Write each view's completed maps, and give the record that makes fusion read them."""
+        filled = used = overlap = agreeing = 0
+        for kind in COMPLETED_MAPS:
+            (run.path / kind).mkdir(parents=True, exist_ok=True)
+        progress("Completion", 0, len(record.views))
+        with inference(), write_behind() as submit:
+            views = filtered_views(run, record, self.settings.fusion)
+            for done, (view, (depth, camera), filtered) in enumerate(views, 1):
+                confidence, known = run.read_map("confidence", view), filtered
+                scan = np.zeros_like(depth)
+                if self.lidar:
+                    anchored = anchor(filtered, self.lidar(view, camera), camera)
+                    depth, scan = depth * anchored.correction, anchored.scan
+                    known = filtered * anchored.correction * ~anchored.refuted
+                    confidence = confidence * ~anchored.refuted
+                    used += int(np.count_nonzero(scan))
+                    overlap, agreeing = overlap + anchored.overlap, agreeing + anchored.agreeing
+                fill = fill_holes(self.completer, run.read_map("images", view), known, scan, camera)
+                new = fill.confidence > 0
+                filled += int(new.sum())
+                maps = np.where(new, fill.depth, depth), np.where(new, fill.confidence, confidence)
+                for kind, values in zip(COMPLETED_MAPS, maps, strict=True):
+                    submit(write_pfm, run.file(kind, view.id), values)
+                progress("Completion", done, len(record.views))
+        if overlap >= MIN_OVERLAP and agreeing < MIN_AGREEMENT * overlap:
+            raise InputError(
+                f"{self.settings.lidar} does not fit the photographs: where both give a depth, "
+                f"they agree at {agreeing / overlap:.0%} of the points. {FRAME_REMEDY} "
+                "The depth maps are kept for the next run."
+            )
+        return replace(
+            record, completion=CompletionRecord(self.completer.weights.name, filled, used)
+        )
