@@ -9,6 +9,7 @@ import numpy as np
 
 from recon.scene.camera import Camera
 from recon.training.scenes import shader
+from recon.training.scenes.culling import between_planes, shortlists
 from recon.training.scenes.world import Vector, World
 
 CENTRE_WEIGHT = 0.6  # Of a pixel's colour; its four corners share the rest.
@@ -47,13 +48,24 @@ def render(world: World, camera: Camera, *, cuda: bool = False) -> RenderedView:
     shot = np.array([(*geometry, *look)], shader.SHOT)
     samples = np.empty((2, height + 1, width + 1, 4), np.float32)
     draw = (cuda and _cuda_draw()) or shader.draw
-    draw(world.solids, world.textures, lights, shot, samples)
+    draw(world.solids, _tiles(world, camera), world.textures, lights, shot, samples)
     centres, corners = samples[0, :-1, :-1], samples[1, ..., :3]
     corners = corners[:-1] + corners[1:]
     corners = corners[:, :-1] + corners[:, 1:]
     colour = 255 * CENTRE_WEIGHT * centres[..., :3] + 255 * (1 - CENTRE_WEIGHT) / 4 * corners
     image = np.rint(colour.clip(0, 255)).astype(np.uint8)
     return RenderedView(image, centres[..., 3].copy(), camera)
+
+
+def _tiles(world: World, camera: Camera) -> np.ndarray:
+    """(rows, columns, N): the shortlist of solids for each tile of the picture."""
+    projection = camera.intrinsics @ camera.extrinsics[:3, :3]
+    bands = []
+    for axis, length in zip((1, 0), camera.size, strict=True):
+        edges = shader.TILE * np.arange(length // shader.TILE + 2) - 0.75
+        normals = projection[axis] - edges[:, None] * projection[2]
+        bands.append(between_planes(world.solids, camera.centre, normals))
+    return shortlists(bands[0][:, None] & bands[1])
 
 
 @functools.cache
@@ -67,20 +79,25 @@ def _cuda_draw() -> Any:
         return None
 
     @cuda.jit(fastmath=True)
-    def on_gpu(solids: Any, textures: Any, lights: Any, shot: Any, out: Any) -> None:
+    def on_gpu(solids: Any, tiles: Any, textures: Any, lights: Any, shot: Any, out: Any) -> None:
         x, y, layer = cuda.grid(3)
         if y < out.shape[1] and x < out.shape[2]:
-            shader.sample(solids, textures, lights, shot, layer, y, x, out)
+            shader.sample(solids, tiles, textures, lights, shot, layer, y, x, out)
 
     resident: list[Any] = [None, None]  # The last textures, and their copy on the GPU.
 
-    def draw(solids: Any, textures: Any, lights: Any, shot: Any, out: np.ndarray) -> None:
+    def draw(
+        solids: Any, tiles: Any, textures: Any, lights: Any, shot: Any, out: np.ndarray
+    ) -> None:
         if resident[0] is not textures:
             resident[:] = textures, cuda.to_device(textures)
         blocks = (*(math.ceil(side / CUDA_BLOCK) for side in out.shape[2:0:-1]), 2)
         result = cuda.device_array_like(out)
         on_gpu[blocks, (CUDA_BLOCK, CUDA_BLOCK, 1)](
-            cuda.to_device(solids), resident[1], *map(cuda.to_device, (lights, shot)), result
+            *map(cuda.to_device, (solids, tiles)),
+            resident[1],
+            *map(cuda.to_device, (lights, shot)),
+            result,
         )
         result.copy_to_host(out)
 

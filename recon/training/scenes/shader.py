@@ -13,8 +13,10 @@ from recon.kernels.jit import FAST_MATH, inline, kernel
 from recon.training.scenes.world import Shape, Vector
 
 ELLIPSOID, CYLINDER = int(Shape.ELLIPSOID), int(Shape.CYLINDER)
+TILE = 16  # Pixels across a square that shares one shortlist of solids.
 BISECTIONS = 11
 NORMAL_STEP = 1e-4
+CAST_FOCAL = 500.0  # Free rays are marched as finely as the pixels of such a camera.
 COARSE = 7  # How much larger a faded texture is drawn.
 
 # Too large to be copied into every caller, which would make compiling slow.
@@ -97,6 +99,11 @@ def distance(solid: Any, point: Vector) -> float:
         fine = wave(2.3 * x + 1.1 * z) * wave(2.9 * y - 0.7 * x)
         relief = 0.45 * (broad + wave(0.71 * z)) + 0.15 * fine
         d += solid.bump * clamp(relief * solid.terracing, -1.0, 1.0)
+    if solid.porosity > 0 and d < 0.1 / solid.pore_frequency:
+        x, y, z = along((0.0, 0.0, 0.0), point, solid.pore_frequency)
+        clumps = wave(0.23 * x + 0.19 * z) * wave(0.29 * y - 0.11 * x)
+        leaves = wave(x + 0.41 * y + clumps) + wave(0.87 * y + 0.37 * z) + wave(1.13 * z - 0.3 * x)
+        d = max(d, 0.15 * (4 * solid.porosity - 2 - leaves - clumps) / solid.pore_frequency)
     return d
 
 
@@ -127,11 +134,13 @@ def clip_to_box(
 
 @routine
 def trace(
-    solids: Any, origin: Vector, ray: Vector, near: float, far: float, focal: float
+    solids: Any, shortlist: Any, origin: Vector, ray: Vector, near: float, far: float, focal: float
 ) -> tuple[float, int]:
     """How many times `ray` reaches the first surface, and that solid's index or -1."""
     hit = -1
-    for index in range(len(solids) - 1, -1, -1):
+    for index in shortlist:
+        if index < 0:
+            break
         solid = solids[index]
         margin = bump_margin(solid)
         if passes_by(solid, origin, ray, margin):
@@ -239,7 +248,7 @@ def albedo(solid: Any, textures: Any, point: Vector, normal: Vector, pixel: floa
 
 @routine
 def shade(
-    solids: Any, textures: Any, lights: Any, shot: Any, x: float, y: float
+    solids: Any, shortlist: Any, textures: Any, lights: Any, shot: Any, x: float, y: float
 ) -> tuple[float, float, float, float]:
     """Red, green, blue and depth (0 where nothing is) at a position in the image.
 
@@ -247,7 +256,7 @@ def shade(
     """
     origin = shot.origin[0], shot.origin[1], shot.origin[2]
     ray = transform(shot.rays, (x, y, 1.0))
-    depth, hit = trace(solids, origin, ray, shot.near, shot.far, shot.focal)
+    depth, hit = trace(solids, shortlist, origin, ray, shot.near, shot.far, shot.focal)
     if hit < 0:
         return shot.sky[0], shot.sky[1], shot.sky[2], 0.0
     solid, place = solids[hit], along(origin, ray, depth)
@@ -280,18 +289,46 @@ def shade(
 
 @routine
 def sample(
-    solids: Any, textures: Any, lights: Any, shot: Any, layer: int, y: int, x: int, out: Any
+    solids: Any,
+    tiles: Any,
+    textures: Any,
+    lights: Any,
+    shot: Any,
+    layer: int,
+    y: int,
+    x: int,
+    out: Any,
 ) -> None:
     """One element of `draw`."""
-    values = shade(solids, textures, lights, shot[0], x - layer / 2, y - layer / 2)
+    shortlist = tiles[y // TILE, x // TILE]
+    values = shade(solids, shortlist, textures, lights, shot[0], x - layer / 2, y - layer / 2)
     for channel in range(4):
         out[layer, y, x, channel] = values[channel]
 
 
 @kernel
-def draw(solids: Any, textures: Any, lights: Any, shot: Any, out: Any) -> None:
+def draw(solids: Any, tiles: Any, textures: Any, lights: Any, shot: Any, out: Any) -> None:
     """Fill (2, H + 1, W + 1, 4) with samples at the pixels' centres, then at their corners."""
     rows = out.shape[1]
     for task in numba.prange(2 * rows):
         for x in range(out.shape[2]):
-            sample(solids, textures, lights, shot, task // rows, task % rows, x, out)
+            sample(solids, tiles, textures, lights, shot, task // rows, task % rows, x, out)
+
+
+@kernel
+def cast(
+    solids: Any,
+    lists: Any,
+    groups: Any,
+    origins: Any,
+    rays: Any,
+    far: float,
+    reached: Any,
+    hits: Any,
+) -> None:
+    """`trace` for (N, 3) origins and rays, into `reached` and `hits`; `groups` choose `lists`."""
+    for i in numba.prange(len(rays)):
+        origin = origins[i, 0], origins[i, 1], origins[i, 2]
+        ray = rays[i, 0], rays[i, 1], rays[i, 2]
+        shortlist = lists[groups[i]]
+        reached[i], hits[i] = trace(solids, shortlist, origin, ray, far / 100, far, CAST_FOCAL)

@@ -23,6 +23,8 @@ SOLID = np.dtype(
         ("bump", "f4"),
         ("bump_frequency", "f4"),
         ("terracing", "f4"),  # Above 1, bumps get flat tops and steep sides.
+        ("porosity", "f4"),  # From 0, solid, to 1, nearly empty: leaves, or a lattice.
+        ("pore_frequency", "f4"),
         ("colour", "f4", 3),
         ("texture", "i4"),
         ("density", "f4"),

@@ -1,0 +1,1 @@
+"""Training depth completion: simulated scanners, real frames, the loss and the job."""

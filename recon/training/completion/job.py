@@ -1,0 +1,129 @@
+"""`recon train completion`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from recon.errors import InputError
+from recon.networks.completion.loading import MODEL, load_completion_network, start_from_host
+from recon.networks.completion.network import CompletionNetwork
+from recon.networks.completion.settings import CompletionNetworkSettings
+from recon.progress import Progress, silent
+from recon.runtime import choose_device
+from recon.training.completion.frames import Frame, random_crop
+from recon.training.completion.generated import scene_maker, validation_frames
+from recon.training.completion.kitti import StoredFrame, find_frames
+from recon.training.completion.objective import completion_loss, score_frames
+from recon.training.completion.settings import CompletionDataSettings
+from recon.training.loop import Batch, Task, TrainingResult, seeded, train
+from recon.training.pool import Pool
+from recon.training.settings import TrainingSettings
+
+CACHED_FRAMES = 128
+UPRIGHT_EVERY = 4  # Every so many steps the crops stand upright, to show near and far together.
+
+
+def train_completion(
+    out: str | Path,
+    settings: TrainingSettings | None = None,
+    network: CompletionNetworkSettings | None = None,
+    data: CompletionDataSettings | None = None,
+    *,
+    folders: Sequence[str | Path] = (),
+    validation: Sequence[str | Path] = (),
+    start: str | Path | None = None,
+    progress: Progress = silent,
+) -> TrainingResult:
+    """Train on generated scenes and on the frames in `folders`, or resume the run in `out`.
+
+    The network begins with whatever fits from the weights `start`: all of it, or the host alone.
+    With no `network`, it is of the same kind as `start`. The result's scores are "rmse" and "mae"
+    in millimetres, on the frames in `validation` or else on generated roads.
+    """
+    settings, data = settings or TrainingSettings(), data or CompletionDataSettings()
+    cuda = choose_device(settings.device).type == "cuda"
+    trained = load_completion_network(start) if start else None
+    with seeded(settings.seed):
+        learner = CompletionNetwork(network or (trained.settings if trained else None))
+    if trained:
+        start_from_host(learner, trained)
+    real, held_out = _real_frames([*map(Path, folders)], [*map(Path, validation)], progress)
+    read = functools.lru_cache(CACHED_FRAMES)(StoredFrame.read)
+    generated_validation = functools.cache(validation_frames)
+
+    def validate(network: CompletionNetwork, device: torch.device) -> dict[str, float]:
+        frames = map(read, held_out) if held_out else generated_validation()
+        return score_frames(network, frames, device)
+
+    task = Task(
+        learner,
+        MODEL,
+        asdict(learner.settings),
+        _batches(real, read, data, settings.seed, cuda),
+        completion_loss,
+        validate,
+        {"real frames": len(real), "crop": data.crop},
+        Path(start) if start else None,
+    )
+    return train(task, out, settings, progress)
+
+
+def _real_frames(
+    folders: list[Path], validation: list[Path], progress: Progress
+) -> tuple[list[StoredFrame], list[StoredFrame]]:
+    """The frames to train on, and those to validate on, which are never among the first."""
+
+    def under(group: list[Path]) -> list[StoredFrame]:
+        frames: dict[Path, StoredFrame] = {}
+        for folder in group:
+            for frame in find_frames(folder, [*folders, *validation]):
+                frames.setdefault(frame.image.resolve(), frame)
+        if group and not frames:
+            raise InputError(
+                f"{', '.join(map(str, group))} holds no frame with a picture, a scan and truth. "
+                "Give a folder with image/, velodyne_raw/ and groundtruth_depth/, or one in "
+                "another of KITTI's layouts."
+            )
+        return list(frames.values())
+
+    every, held_out = under(folders), under(validation)
+    taken = {frame.image.resolve() for frame in held_out}
+    real = [frame for frame in every if frame.image.resolve() not in taken]
+    if every and not real:
+        raise InputError("Every frame is a validation frame. Give --validation other frames.")
+    for done, frame in enumerate(frames := [*real, *held_out], 1):
+        frame.check_headers()
+        progress("Checking frames", done, len(frames))
+    return real, held_out
+
+
+def _batches(
+    real: Sequence[StoredFrame],
+    read: Callable[[StoredFrame], Frame],
+    data: CompletionDataSettings,
+    seed: int,
+    cuda: bool,
+) -> Callable[[np.random.Generator, int], Batch]:
+    generated_share = 1 - data.real_share if real else 1
+    pool = None
+    if generated_share > 0:
+        new_per_step = generated_share * data.batch / data.crops_per_scene
+        pool = Pool(scene_maker(seed, cuda), data.scenes, new_per_step, seed)
+
+    def batch(rng: np.random.Generator, step: int) -> Batch:
+        size = data.crop[::-1] if step % UPRIGHT_EVERY == UPRIGHT_EVERY - 1 else data.crop
+        generated = (np.arange(data.batch) + rng.random()) / data.batch < generated_share
+        frames = (
+            pool.draw(rng, step).frame(rng)
+            if pool and flag
+            else read(real[int(rng.integers(len(real)))])
+            for flag in generated
+        )
+        crops = np.stack([random_crop(frame, size, rng) for frame in frames])
+        return torch.from_numpy(crops), torch.from_numpy(generated)
+
+    return batch
