@@ -33,6 +33,10 @@ class Cloud:
     def __len__(self) -> int:
         return len(self.points)
 
+    def take(self, rows: np.ndarray) -> "Cloud":
+        colours, normals = (x if x is None else x[rows] for x in (self.colours, self.normals))
+        return Cloud(self.points[rows], colours, normals)
+
 
 @functools.cache
 def load_open3d() -> ModuleType:

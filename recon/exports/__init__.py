@@ -1,0 +1,1 @@
+"""What is made from a fused cloud: meshes, other formats, a COLMAP model and the report."""
