@@ -1,0 +1,83 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from examples.make_benchmark import lattice, save_cloud
+from recon.evaluation.job import evaluate
+from recon.evaluation.settings import EvalSettings
+from recon.formats.depth_maps import write_depth
+from recon.formats.images import read_image, write_image
+
+DEPTH = "depth", "--truth", "truth", "--pred", "run"
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def save_map(path, quarters, height=32, unit=1):
+    """Four columns of one depth each."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    write_depth(Path(path), np.tile(np.repeat(quarters, height // 2), (height, 1)) * unit)
+
+
+@pytest.mark.parametrize("unit", [1, 0.001])
+def test_shares_by_stage_in_millimetres_or_metres(scores, unit):
+    save_map("truth/rendered_depth_maps/00000003.pfm", [500, 600, 700, 800], unit=unit)
+    save_map("run/depth_stages/1/00000003.pfm", [501, 603, 691, 809], 8, unit)
+    for path in ("depth_stages/2/00000003.pfm", "depth_est/00000003.pfm", "depth_est/00000004.pfm"):
+        save_map(f"run/{path}", [501, 600, 695, 0], 16, unit)
+    report = scores(*DEPTH, "--out", "scores")
+    rows = [(row["beyond_2mm"], row["beyond_8mm"]) for row in (*report["parts"], report)]
+    assert rows == [(75, 50), (50, 25), (50, 25)]
+    assert (report["mae"], report["coverage"]) == pytest.approx((2 * unit, 75), rel=1e-4)
+    assert report["items"][0]["stage1_beyond_2mm"] == 75
+    assert "1 of the 2 depth maps" in report["notes"][1]
+    assert read_image(Path("scores/errors/00000003_error.png")).shape == (32, 64, 3)
+
+
+def test_dtus_masks_and_names(scores):
+    save_map("truth/run/depth_map_0010.pfm", [500] * 4)
+    mask = np.tile(np.repeat([255, 11, 10, 0], 16), (32, 1)).astype(np.uint8)
+    write_image(Path("truth/run/depth_visual_0010.png"), mask)
+    save_map("run/depth_est/00000010.pfm", [500, 504, 900, 900])
+    report = scores(*DEPTH, "--threshold", "3", "--threshold", "4.5")
+    assert (report["beyond_3"], report["beyond_4.5"], report["mae"]) == (50, 0, 2)
+
+
+def test_maps_that_do_not_belong_together_are_refused(refusal):
+    save_map("truth/1.pfm", [500] * 4)
+    save_map("run/2.pfm", [500] * 4)
+    assert "named like a view" in refusal(*DEPTH)
+    write_depth(Path("run/1.pfm"), np.ones((32, 48)))
+    assert "another shape" in refusal(*DEPTH)
+    save_map("truth/01.npy", [500] * 4)
+    assert "name the same view" in refusal(*DEPTH)
+    assert "needs --truth and --pred" in refusal("depth")
+
+
+@pytest.mark.parametrize("origin", [0, 6e6])
+def test_any_cloud_against_a_reference(origin):
+    """Half of a row of points is found 0.1 off; the rest is 1 to 50 along from the last."""
+    row = lattice(np.arange(100), np.zeros(1), np.zeros(1)) + origin
+    save_cloud(Path("reference.ply"), row)
+    save_cloud(Path("run/cloud.ply"), row[:50] + np.array([0, 0.1, 0]))
+    report = evaluate("cloud", "reference.ply", "run")
+    completeness = (50 * 0.1 + np.hypot(np.arange(1, 51), 0.1).sum()) / 100
+    known = [0.1, completeness, (0.1 + completeness) / 2, 100, 50, 200 / 3]
+    assert list(report.means.values()) == pytest.approx(known)
+    assert report.items["run"]["threshold"] == 0.2
+    tight = evaluate("cloud", "reference.ply", "run", settings=EvalSettings(thresholds=(0.05,)))
+    assert tight.means["fscore"] == 0
+
+
+def test_names_stay_text_and_inputs_stay_whole(cli, refusal):
+    name = r"=[red]$\x$"
+    save_cloud(Path(f"{name}.ply"), np.eye(3))
+    options = "--pred", f"{name}.ply", "--out", "."
+    assert name in cli("eval", "--dataset", "cloud", "--truth", f"{name}.ply", *options).out
+    assert list(csv.reader(Path("scores.csv").read_text().splitlines()))[1][0] == f"'{name}"
+    assert "would replace" in refusal("cloud", "--truth", f"{name}_accuracy.ply", *options)

@@ -1,0 +1,118 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from examples.make_benchmark import save_cloud
+from recon.evaluation.alignment import fit_similarity, transformed
+from recon.evaluation.datasets import tnt
+from recon.formats.clouds import load_open3d
+from recon.formats.scans import read_scan
+from recon.formats.trajectories import read_trajectory, write_trajectory
+from recon.mvs.run_folder import RunFolder, RunRecord, ViewRecord
+from recon.scene.camera import Camera
+from recon.scene.scene import Skipped
+
+CLOUD, LOG, TRUTH = Path("out/Barn.ply"), Path("out/Barn.log"), Path("data/tnt/Barn")
+KNOWN = pytest.approx([75, 80, 2 * 75 * 80 / 155])
+
+
+def means(report):
+    return [report[key] for key in ("precision", "recall", "fscore")]
+
+
+def as_run(name):
+    """Move the example's result into a run's folder in which view 3 was left out."""
+    run, poses = RunFolder(f"out/{name}"), read_trajectory(LOG)
+    poses[:, :3, :3] = Rotation.from_rotvec([0.3, 0.2, 1]).as_matrix()
+    poses[3] = np.eye(4)
+    numbers = [n for n in range(len(poses)) if n != 3]
+    views = [ViewRecord(n, f"{n + 1:06d}.jpg", (16, 16), (1, 2), (), "") for n in numbers]
+    for view in views:
+        camera = Camera(np.eye(3), np.linalg.inv(poses[view.id]), view.size)
+        run.write_view(view, camera, np.zeros((16, 16, 3), np.uint8), {})
+    run.write_record(RunRecord(name, "MVSNet", {}, {}, views, [Skipped(3, "")]))
+    CLOUD.rename(run.cloud_path)
+    LOG.unlink()
+    return poses
+
+
+def test_the_known_answer_from_another_frame_and_scale(example, scores):
+    report = scores("tnt", "--out", "scores")
+    assert means(report) == KNOWN
+    assert "1 of the 7" in report["notes"][0]
+    assert len(read_scan(Path("scores/Barn_completeness.ply"))) == 26400
+
+
+def test_a_run_is_aligned_by_its_own_cameras(example, scores):
+    as_run("barn")
+    assert means(scores("tnt", "--truth", TRUTH)) == KNOWN
+
+
+def test_a_pose_for_each_video_frame_saved_on_windows(example, scores):
+    poses = read_trajectory(LOG)
+    video = np.tile(np.eye(4), (50 * len(poses), 1, 1))
+    video[::50] = poses
+    write_trajectory(LOG, video)
+    LOG.write_bytes(b"\xef\xbb\xbf" + LOG.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    lines = [len(poses), len(video), *(f"{n} {50 * n + 1}" for n in range(len(poses)))]
+    (TRUTH / "Barn_mapping_reference.txt").write_text("\n".join(map(str, lines)))
+    assert means(scores("tnt")) == KNOWN
+
+
+@pytest.mark.parametrize("flat", [1, 0])
+def test_a_similarity_is_recovered_even_from_a_plane(flat):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        transform = np.eye(4)
+        turn = Rotation.from_rotvec(rng.normal(size=3)).as_matrix()
+        transform[:3] = np.column_stack([rng.uniform(0.1, 9) * turn, rng.normal(size=3)])
+        points = rng.normal(size=(6, 3)) * [1, 1, flat]
+        fitted = fit_similarity(points, transformed(points, transform))
+        np.testing.assert_allclose(fitted, transform, atol=1e-9)
+
+
+@pytest.mark.parametrize("axis", "XYZ")
+def test_cropping_and_voxels_agree_with_open3d(example, axis):
+    open3d, rng = load_open3d(), np.random.default_rng(0)
+    path = TRUTH / "Barn.json"
+    changes = {"orthogonal_axis": axis, "bounding_polygon": rng.normal(0, 2, (7, 3)).tolist()}
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    points = rng.normal(0, 2, (5000, 3))
+    cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points))
+    cloud = open3d.visualization.read_selection_polygon_volume(str(path)).crop_point_cloud(cloud)
+    cropped = tnt.read_prism(path).crop(points)
+    assert np.array_equal(cropped, cloud.points)
+    ours, theirs = tnt.voxel_means(cropped, 0.7), np.asarray(cloud.voxel_down_sample(0.7).points)
+    np.testing.assert_allclose(ours[ours[:, 0].argsort()], theirs[theirs[:, 0].argsort()])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda: shutil.rmtree("data"), "tanksandtemples.org/download"),
+        (lambda: (TRUTH / "Barn_trans.txt").unlink(), "does not hold Barn_trans.txt"),
+        (lambda: (TRUTH / "Barn.json").write_text("[]"), "not a crop volume"),
+        (LOG.unlink, "has no cameras"),
+        (lambda: LOG.write_text(LOG.read_text()[:-40]), "truncated"),
+        (lambda: write_trajectory(LOG, read_trajectory(LOG)[1:]), "has 39 cameras"),
+        (lambda: write_trajectory(LOG, np.tile(np.eye(4), (40, 1, 1))), "do not match"),
+        (lambda: save_cloud(CLOUD, read_scan(CLOUD) + 100), "inside the crop"),
+    ],
+)
+def test_unusable_files_are_named(example, refusal, spoil, cause):
+    spoil()
+    assert cause in refusal("tnt")
+
+
+def test_a_submission_holds_each_cloud_and_its_poses(example, cli):
+    cloud, poses = CLOUD.read_bytes(), as_run("m60")
+    done = cli("eval", "--dataset", "tnt", "--submit")
+    assert done.out.split() == ["out/tnt-submission/M60.ply", "out/tnt-submission/M60.log"]
+    assert "intermediate set still needs Family" in done.err and "advanced" not in done.err
+    assert Path("out/tnt-submission/M60.ply").read_bytes() == cloud
+    written = read_trajectory(Path("out/tnt-submission/M60.log"))
+    np.testing.assert_allclose(written, poses, atol=1e-9)
