@@ -63,10 +63,10 @@ def find_frames(folder: Path, others: Sequence[Path] = ()) -> list[StoredFrame]:
 
     Folders below `folder` that are named as validation or test sets are left alone.
     """
-    found = _index(folder)
+    found = _index(folder, whole=False)
     for other in others if found["truth"] else ():
         if other != folder:
-            for role, files in _index(other).items():
+            for role, files in _index(other, whole=True).items():
                 if role != "truth":
                     found[role] = files | found[role]
     frames = [
@@ -79,8 +79,8 @@ def find_frames(folder: Path, others: Sequence[Path] = ()) -> list[StoredFrame]:
     return frames
 
 
-def folders_under(root: Path) -> Iterator[Path]:
-    """`root` and the folders below it, through links, but not into validation and test sets."""
+def _folders_under(root: Path, whole: bool) -> Iterator[Path]:
+    """`root` and the folders below it, through links; held-out sets only if `whole`."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Check the path.")
     seen = set()
@@ -89,14 +89,14 @@ def folders_under(root: Path) -> Iterator[Path]:
             children.clear()
             continue
         seen.add(real)
-        children[:] = sorted(name for name in children if not HELD_OUT.fullmatch(name.lower()))
+        children[:] = sorted(x for x in children if whole or not HELD_OUT.fullmatch(x.lower()))
         yield Path(folder)
 
 
-def _index(root: Path) -> dict[str, dict[tuple[str, ...], Path]]:
+def _index(root: Path, whole: bool) -> dict[str, dict[tuple[str, ...], Path]]:
     """For each role, the files by a key that those of one frame share."""
     found: dict[str, dict[tuple[str, ...], Path]] = defaultdict(dict)
-    for folder in folders_under(root):
+    for folder in _folders_under(root, whole):
         role, place = SELECTED.get(folder.name.lower()), (str(folder.parent), "")
         for name, pattern in FULL.items():
             if match := pattern.search(folder.as_posix()):
