@@ -1,0 +1,26 @@
+"""What the `recon compare-*` commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from recon.cli.console import messages, results
+
+if TYPE_CHECKING:
+    from recon.training.comparison import Comparison
+
+ComparisonFolder = Annotated[
+    Path,
+    typer.Option(
+        help="Folder for the table and each variant's run. Runs found there are resumed.",
+        metavar="DIR",
+    ),
+]
+VariantSteps = Annotated[int | None, typer.Option(help="Training steps for each variant.")]
+
+
+def print_comparison(comparison: "Comparison") -> None:
+    if comparison.leads:
+        results.print(comparison.to_markdown(), end="")
+        messages.print(f"The table is in {comparison.path}, beside each variant's weights.")
