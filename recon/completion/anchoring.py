@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from recon.completion.visibility import without_hidden_points
-from recon.scene.camera import Camera
+from recon.completion.visibility import Sighting
 
 AGREEMENT = 0.04  # Depths within this share of each other lie on one surface.
 # Differences are pooled over about this many of the scan's points, which evens out its noise.
 POOLED_POINTS = 60
 PRIOR_POINTS = 3  # With fewer nearby, the view's mean difference counts for more than theirs.
+MAD_TO_SIGMA = 1.4826
 CELL = 8  # Pixels a side in the grid on which they are pooled.
 
 
@@ -24,9 +24,9 @@ class Anchored:
     agreeing: int  # and those of them that agree with it.
 
 
-def anchor(stereo: np.ndarray, scan: np.ndarray, camera: Camera) -> Anchored:
-    """`stereo` is filtered depth and `scan` a projected scan, both (H, W) with 0 for none."""
-    visible = without_hidden_points(scan, camera)
+def anchor(stereo: np.ndarray, sighting: Sighting) -> Anchored:
+    """`stereo` is filtered depth, (H, W) with 0 for none."""
+    scan, visible = sighting
     y, x = np.nonzero((scan > 0) & (stereo > 0))
     difference = np.log(scan[y, x] / stereo[y, x])
     agrees, seen = np.abs(difference) < AGREEMENT, visible[y, x] > 0
@@ -45,8 +45,13 @@ def anchor(stereo: np.ndarray, scan: np.ndarray, camera: Camera) -> Anchored:
             return cv2.resize(blurred, stereo.shape[::-1])
 
         mean = np.median(difference[agrees])
-        local = pooled(agrees, difference[agrees] - mean, POOLED_POINTS)
-        correction = np.exp(mean + local / (pooled(agrees, 1, POOLED_POINTS) + PRIOR_POINTS))
+        noise = MAD_TO_SIGMA * np.median(np.abs(difference[agrees] - mean))
+        close = agrees & (np.abs(difference - mean) <= 3 * noise)
+        count = pooled(close, 1, POOLED_POINTS) + PRIOR_POINTS
+        local = pooled(close, difference[close] - mean, POOLED_POINTS) / count
+        # Only what stands out from the noise is corrected: stereo is often the finer of the two.
+        doubt = 2 * noise / np.sqrt(count)
+        correction = np.exp(mean + local - local.clip(-doubt, doubt))
         before = seen & (difference < -AGREEMENT)
         refuted = pooled(before, 1, 6) > 2 * pooled(agrees, 1, 6) + PRIOR_POINTS
     return Anchored(visible, correction, refuted, int(seen.sum()), int((agrees & seen).sum()))

@@ -31,6 +31,11 @@ def measure_coverage(sparse: np.ndarray) -> Coverage:
     return Coverage(gap, values[owner], float(np.median(reach)))
 
 
+def closed(gap: np.ndarray, radius: float) -> np.ndarray:
+    """(H, W) bool: the pixels that no empty disc of this radius covers."""
+    return distance_to(gap > radius) > radius
+
+
 def distance_to(mask: np.ndarray) -> np.ndarray:
     """(H, W) float32: pixels to the nearest true one; huge if there is none."""
     return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5)

@@ -9,7 +9,7 @@ import numpy as np
 from recon.completion.checks import check_sizes, measurements
 from recon.completion.projection import project_scan
 from recon.completion.settings import CompletionSettings
-from recon.completion.visibility import without_hidden_points
+from recon.completion.visibility import sight_scan
 from recon.errors import InputError
 from recon.formats import calibration as calibrations
 from recon.formats.calibration import Calibration
@@ -30,9 +30,10 @@ log = logging.getLogger("recon")
 SPARSE_SUFFIXES = DEPTH_SUFFIXES + SCAN_SUFFIXES
 EXTRA_SUFFIXES = {"confidence": ".pfm", "preview": ".jpg", "cloud": ".ply", "heatmaps": ".png"}
 DEFAULT_FOLDER = Path("out")
-# In one sweep from beside the camera, fewer points than this seem hidden, and the network judges
-# them better than geometry can. With more, the scan was merged from several places.
-MERGED_SCAN_HIDDEN_SHARE = 0.12
+# The network judges the few hidden points of one sweep from beside the camera better than geometry
+# can. A scan counts as that if its origin is within this share of its depth from the camera,
+SWEEP_OFFSET = 0.25
+SWEEP_HIDDEN_SHARE = 0.35  # and no more of it than this seems hidden.
 
 
 @dataclass(frozen=True)
@@ -218,14 +219,16 @@ def _projected(frame: Frame, size: tuple[int, int]) -> np.ndarray:
     calibration = frame.calibration
     assert calibration and calibration.scan_to_camera is not None
     camera = Camera(calibration.intrinsics, calibration.scan_to_camera, size)
-    sparse = project_scan(read_scan(frame.sparse), camera)
+    points = read_scan(frame.sparse)
+    sparse = project_scan(points, camera)
     if not sparse.any():
         raise InputError(
             f"The calibration puts no point of {frame.sparse} in view of {frame.image}. Check that "
             "it maps the scan to the camera (x right, y down, z forward), in the scan's units."
         )
-    if frame.sparse.suffix.lower() == ".bin":  # Always one sweep.
+    beside = np.linalg.norm(camera.centre) < SWEEP_OFFSET * np.median(sparse[sparse > 0])
+    if beside and frame.sparse.suffix.lower() == ".bin":  # KITTI's files hold one sweep.
         return sparse
-    visible = without_hidden_points(sparse, camera)
+    visible = sight_scan(points, camera).visible
     hidden = 1 - np.count_nonzero(visible) / np.count_nonzero(sparse)
-    return visible if hidden > MERGED_SCAN_HIDDEN_SHARE else sparse
+    return sparse if (beside and hidden < SWEEP_HIDDEN_SHARE) or hidden == 1 else visible

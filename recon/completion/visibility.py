@@ -1,17 +1,39 @@
 """Finding the points of a projected scan that lie behind the surfaces which others sample."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
+from recon.completion.projection import project_scan
 from recon.scene.camera import Camera
 
-# A point stands for its surface as far as twice the distance to its eighth neighbour.
-NEIGHBOURS, REACH = 8, 2
+# A point stands for its surface as far as REACH times the distance to the last neighbour.
+NEIGHBOURS, REACH = 8, 2.5
 STRAY = 1.25
 RADII = (2, 4, 8, 16, 32, 64, 128)  # Pixels.
+BORDER = 64  # Pixels.
 MAX_OCCLUDERS = 100_000
 # To hide a point, another is nearer by this share, and by STEEPNESS times their distance apart.
-CLEARANCE, STEEPNESS = 0.03, 1.0
+CLEARANCE, STEEPNESS = 0.015, 0.5
+
+
+class Sighting(NamedTuple):
+    """A scan from one camera, as two (H, W) sparse maps."""
+
+    projected: np.ndarray
+    visible: np.ndarray
+
+
+def sight_scan(points: np.ndarray, camera: Camera) -> Sighting:
+    """Points just outside the frame take part: they complete the surfaces at its border."""
+    height, width = camera.size
+    shift = np.array([[0, 0, BORDER], [0, 0, BORDER], [0, 0, 0]])
+    size = (height + 2 * BORDER, width + 2 * BORDER)
+    wider = replace(camera, intrinsics=camera.intrinsics + shift, size=size)
+    projected, frame = project_scan(points, wider), np.s_[BORDER:-BORDER, BORDER:-BORDER]
+    return Sighting(projected[frame].copy(), without_hidden_points(projected, wider)[frame].copy())
 
 
 def without_hidden_points(sparse: np.ndarray, camera: Camera) -> np.ndarray:
@@ -19,8 +41,6 @@ def without_hidden_points(sparse: np.ndarray, camera: Camera) -> np.ndarray:
 
     That never holds within a plane, however slanted, nor just outside an object's outline.
     """
-    from scipy.spatial import KDTree  # Slow to import.
-
     y, x = np.nonzero(sparse)
     if len(y) <= NEIGHBOURS:
         return sparse
@@ -29,22 +49,37 @@ def without_hidden_points(sparse: np.ndarray, camera: Camera) -> np.ndarray:
     chosen.sort()
     rows, columns, depths = y[chosen], x[chosen], depth[chosen]
     points = camera.unproject(columns, rows, depths)
-    tree = KDTree(points, balanced_tree=False)
-    apart = tree.query(points, [NEIGHBOURS + 1], workers=-1)[0][:, 0]
-    # Stray points, as in foliage, stand for no more than others do, in space or in the image.
-    usual = np.maximum(np.median(apart), np.median(apart / depths) * depths)
-    reach = REACH * np.minimum(apart, STRAY * usual) * focal / depths
+    reach = REACH * _spacing(points, depths) * focal / depths
     group = np.searchsorted(np.sqrt(2) * np.array(RADII[:-1]), reach)
     cover = np.full((4, len(y)), np.inf, np.float32)
     for index in np.unique(group):
         radius, members = RADII[index], group == index
-        layer: np.ndarray = np.full(np.add(sparse.shape, radius), np.inf, np.float32)
-        layer[rows[members] + radius, columns[members] + radius] = depths[members]
+        layer: np.ndarray = np.full(sparse.shape, np.inf, np.float32)
+        layer[rows[members], columns[members]] = depths[members]
+        layer = np.pad(layer, radius, constant_values=np.inf)
         layer = cv2.erode(layer, np.ones((radius + 1,) * 2, np.uint8), anchor=(0, 0))
         quadrants = np.array([layer[y + i, x + j] for i in (0, radius) for j in (0, radius)])
-        with np.errstate(over="ignore"):  # OpenCV puts the largest float beyond the border.
+        with np.errstate(over="ignore"):  # OpenCV may put the largest float for infinity.
             np.minimum(cover, quadrants * (1 + CLEARANCE + STEEPNESS * radius / focal), out=cover)
     hidden = depth > cover.max(0)
     visible = sparse.copy()
     visible[y[hidden], x[hidden]] = 0
     return visible
+
+
+def _spacing(points: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """(N,) distances to the last of NEIGHBOURS.
+
+    Those of stray points, as in foliage, are held to what is usual in space or in the image.
+    """
+    from scipy.spatial import KDTree  # Slow to import.
+
+    distances, nearest = KDTree(points, balanced_tree=False).query(
+        points, NEIGHBOURS + 1, workers=-1
+    )
+    apart, around = distances[:, -1], points[nearest]
+    around -= around.mean(1, keepdims=True)
+    thickness, width, length = np.linalg.eigvalsh(around.mT @ around).T
+    flat = (thickness < 0.03 * width) & (width > 0.15 * length)
+    usual = np.maximum(np.median(apart), np.median(apart / depths) * depths)
+    return np.where(flat, apart, np.minimum(apart, STRAY * usual))

@@ -47,7 +47,7 @@ class CompletionStep:
                 confidence, known = run.read_map("confidence", view), filtered
                 scan = np.zeros_like(depth)
                 if self.lidar:
-                    anchored = anchor(filtered, self.lidar(view, camera), camera)
+                    anchored = anchor(filtered, self.lidar(view, camera))
                     depth, scan = depth * anchored.correction, anchored.scan
                     known = filtered * anchored.correction * ~anchored.refuted
                     confidence = confidence * ~anchored.refuted

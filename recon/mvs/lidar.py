@@ -9,6 +9,7 @@ import numpy as np
 from recon.completion.checks import measurements
 from recon.completion.projection import project_scan
 from recon.completion.resampling import resize_sparse
+from recon.completion.visibility import Sighting, sight_scan, without_hidden_points
 from recon.errors import InputError
 from recon.formats.depth_maps import DEPTH_SUFFIXES, read_depth, read_stored_depth
 from recon.formats.pairing import files_in, pair_files
@@ -19,8 +20,8 @@ from recon.scene.scene import Scene
 
 log = logging.getLogger(__name__)
 
-Lidar = Callable[[ViewRecord, Camera], np.ndarray]
-"""From a view and its working camera to (H, W) sparse depth, hidden points included."""
+Lidar = Callable[[ViewRecord, Camera], Sighting]
+"""From a view and its working camera to the scan as that camera sees it."""
 
 SAMPLE = 100_000  # Points that are tried against the cameras before the work starts.
 FRAME_REMEDY = "Give it in the cameras' frame and units; for PNG maps, set --lidar-scale."
@@ -34,7 +35,7 @@ def open_lidar(path: Path, scale: float, scene: Scene, views: Sequence[ViewRecor
         cameras = (scene.views[view.id].camera.resized(view.size) for view in views)
         seen = (project_scan(sample, camera) for camera in cameras)
         _require_points_in_range(path, any(map(_in_range, seen, views)))
-        return lambda _, camera: project_scan(points, camera)
+        return lambda _, camera: sight_scan(points, camera)
 
     files, in_range = _files_by_view(path, views), False
     for view in views:
@@ -49,10 +50,11 @@ def open_lidar(path: Path, scale: float, scene: Scene, views: Sequence[ViewRecor
             in_range |= bool(sparse.any()) and _in_range(measurements(sparse, file), view)
     _require_points_in_range(path, in_range)
 
-    def read(view: ViewRecord, camera: Camera) -> np.ndarray:
-        if view.id not in files:
-            return np.zeros(camera.size, np.float32)
-        return resize_sparse(read_depth(files[view.id], scale), camera.size)
+    def read(view: ViewRecord, camera: Camera) -> Sighting:
+        sparse: np.ndarray = np.zeros(camera.size, np.float32)
+        if view.id in files:
+            sparse = resize_sparse(read_depth(files[view.id], scale), camera.size)
+        return Sighting(sparse, without_hidden_points(sparse, camera))
 
     return read
 
