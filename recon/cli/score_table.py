@@ -29,7 +29,8 @@ def print_report(report: Report) -> None:
         add(report.items)
     add({f"Mean of {len(report.items)}": report.means}, "bold")
     add(report.parts)
-    add({f"{name} (published)": scores for name, scores in report.published.items()}, "dim")
+    if report.published:
+        add({"Published": {}} | report.published, "dim")
     if not results.is_terminal:  # A file or a pipe gets one line for each row.
         table.width = results.measure(table, options=results.options.update_width(1000)).maximum
     results.print(table, soft_wrap=False, crop=False)

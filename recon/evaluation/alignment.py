@@ -4,7 +4,8 @@ import numpy as np
 
 from recon.kernels.point_tree import PointTree
 
-RANSAC_SAMPLE, RANSAC_TRIES = 6, 2000
+RANSAC_SAMPLE, RANSAC_TRIES = 6, 3000
+RANSAC_RISK = 1e-12  # Of stopping before any sample was free of wrong pairs.
 # Tanks and Temples' toolbox stops ICP after this many steps, or once the share of points that
 # have a partner holds still.
 ICP_STEPS, ICP_SETTLED = 30, 1e-6
@@ -37,11 +38,11 @@ def fit_similarity_robustly(
         return None
     rng = np.random.default_rng(seed)
     best = np.zeros(len(source), bool)
-    for _ in range(RANSAC_TRIES):
+    for tries in range(1, RANSAC_TRIES + 1):
         sample = rng.choice(len(source), RANSAC_SAMPLE, replace=False)
         moved = transformed(source, fit_similarity(source[sample], target[sample]))
         best = max(best, np.linalg.norm(moved - target, axis=1) < reach, key=np.count_nonzero)
-        if best.all():
+        if (1 - best.mean() ** RANSAC_SAMPLE) ** tries < RANSAC_RISK:
             break
     return fit_similarity(source[best], target[best]) if best.sum() >= RANSAC_SAMPLE else None
 

@@ -1,7 +1,8 @@
 """What a benchmark is asked to do, and where its files are by default."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -12,7 +13,9 @@ from recon.mvs.settings import MvsSettings
 from recon.progress import Progress
 
 T = TypeVar("T")
+R = TypeVar("R")
 
+MAX_THREADS = 8
 DATA_FOLDER, RESULTS_FOLDER = Path("data"), Path("out")
 
 
@@ -80,3 +83,14 @@ class Request:
             self.progress(step, done, len(items))
             yield item
         self.progress(step, len(items), len(items))
+
+    def in_threads(
+        self, step: str, work: Callable[[str, T], R], items: Mapping[str, T]
+    ) -> dict[str, R]:
+        """`work(name, value)` for each item, by name. It must call no kernel."""
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS))
+        try:
+            futures = {name: pool.submit(work, name, value) for name, value in items.items()}
+            return {name: future.result() for name, future in self.each(step, futures)}
+        finally:
+            pool.shutdown(cancel_futures=True)

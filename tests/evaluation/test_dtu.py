@@ -68,7 +68,7 @@ def test_table_csv_clouds_and_curves(example, cli):
     done = cli("eval", "--dataset", "dtu", "--out", "scores")
     rows = [" ".join(line.split()) for line in done.out.splitlines()]
     assert "Mean of 1 0.800 1.000 0.900" in rows
-    assert "CasMVSNet (published) 0.325 0.385 0.355" in rows
+    assert "CasMVSNet 0.325 0.385 0.355" in rows[rows.index("Published") :]
     table = list(csv.DictReader(Path("scores/scores.csv").read_text().splitlines()))
     assert [(row["name"], round(float(row["overall"]), 5)) for row in table] == [
         ("scan9", 0.9),

@@ -63,6 +63,16 @@ def test_a_pose_for_each_video_frame_saved_on_windows(example, scores):
     assert means(scores("tnt")) == KNOWN
 
 
+def test_mostly_wrong_cameras_are_pointed_out(example, cli):
+    poses = read_trajectory(LOG)
+    poses[1::2, :3, 3] = np.random.default_rng(0).normal(0, 9, (20, 3))
+    poses[0] = np.eye(4)
+    write_trajectory(LOG, poses)
+    done = cli("eval", "--dataset", "tnt", "--json")
+    assert "Only 19 of the 40 cameras" in done.err
+    assert means(json.loads(done.out)) == KNOWN
+
+
 @pytest.mark.parametrize("flat", [1, 0])
 def test_a_similarity_is_recovered_even_from_a_plane(flat):
     for seed in range(20):

@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -57,8 +58,9 @@ def score(request: Request) -> Report:
     )
     items: dict[str, Scores] = {}
     by_stage: dict[str, list[Scores]] = {}
-    for name, view in request.each("Scoring", views):
-        *stages, items[name] = _score_view(request, name, view, limits)
+    scored = request.in_threads("Scoring", partial(_score_view, request, limits), views)
+    for name, view in views.items():
+        *stages, items[name] = scored[name]
         for stage, scores in zip(view.stages, stages, strict=True):
             by_stage.setdefault(stage, []).append(scores)
             items[name] |= {f"stage{stage}_{key}": value for key, value in scores.items()}
@@ -86,7 +88,7 @@ def _limits(request: Request, view: _View) -> tuple[dict[str, float], list[str]]
     ]
 
 
-def _score_view(request: Request, name: str, view: _View, limits: dict[str, float]) -> list[Scores]:
+def _score_view(request: Request, limits: dict[str, float], name: str, view: _View) -> list[Scores]:
     """For each stage, and then for the final map."""
     whole_truth = _read_truth(request, view.truth)
     rows, panels = [], []

@@ -49,9 +49,9 @@ def score(request: Request) -> Report:
     _check_results(pred)
     pairing = maps.pair_maps(truth, pred, DEPTH_SUFFIXES)
     pairs = request.chosen({result.stem: (true, result) for true, result in pairing.pairs})
-    items = {
-        name: _score_frame(request, name, *pair) for name, pair in request.each("Scoring", pairs)
-    }
+    items = request.in_threads(
+        "Scoring", lambda name, pair: _score_frame(request, name, *pair), pairs
+    )
     means = mean_scores(items.values(), METRICS)
     whole = len(items) == FRAMES and VALIDATION in truth.resolve().parts
     notes = []

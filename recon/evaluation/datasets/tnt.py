@@ -231,6 +231,12 @@ def _align_cameras(stem: Path, cloud: Path, seed: int) -> np.ndarray:
             f"The cameras of {cloud} do not match {stem}_COLMAP_SfM.log. At least six must, as "
             "camera-to-world poses in the order of the images' names."
         )
+    agreeing = np.linalg.norm(transformed(centres, transform) - target, axis=1) < CAMERA_REACH
+    if agreeing.mean() < 0.5:
+        log.warning(
+            "Only %d of the %d cameras of %s match the benchmark's, so it may be misaligned.",
+            *(agreeing.sum(), len(agreeing), cloud),
+        )
     return transform
 
 
