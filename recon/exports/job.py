@@ -2,14 +2,79 @@
 
 from pathlib import Path
 
+from recon.errors import InputError
+from recon.exports.report.writing import write_report
 from recon.exports.settings import ExportSettings
-from recon.formats.clouds import Cloud
+from recon.exports.thinning import thin
+from recon.formats.cloud_copies import write_cloud_copy
+from recon.formats.clouds import Cloud, read_cloud
+from recon.formats.meshes import write_mesh
 from recon.mvs.run_folder import RunFolder, RunRecord
-from recon.progress import Progress
+from recon.progress import Progress, silent
+
+
+def export(
+    folder: str | Path, settings: ExportSettings = ExportSettings(), progress: Progress = silent
+) -> list[Path]:
+    """Write what `settings` ask for in a finished run's `folder`, and return the paths.
+
+    `cloud.ply` stays as it is: with a spacing, the thinned cloud goes to `thinned.ply`, or to
+    that name in the cloud format, and the mesh and the COLMAP model are made from it.
+    """
+    run = RunFolder(folder)
+    run.read_record()
+    only_ply = settings.cloud_format in (None, "ply") and settings.spacing is None
+    if only_ply and not (settings.mesh or settings.colmap or settings.report):
+        raise InputError(
+            "There is nothing to write. Give --mesh, --colmap, --spacing, or a --cloud-format "
+            "other than that of cloud.ply."
+        )
+    with run.locked():
+        record = run.read_record()
+        if record.fusion is None or not run.cloud_path.is_file():
+            raise InputError(f"{run.path} has no cloud yet. Run `recon fuse` on it first.")
+        cloud = read_cloud(run.cloud_path)
+        if cloud.colours is None or cloud.normals is None:
+            raise InputError(f"{run.cloud_path} lacks colours or normals. Run `recon fuse` again.")
+        thinned = thin(cloud, settings.spacing)
+        paths = [write_report(run, record, cloud, progress)] if settings.report else []
+        stem = "thinned" if settings.spacing else "cloud"
+        return paths + _write_geometry(run, record, thinned, stem, settings, progress)
 
 
 def write_exports(
     run: RunFolder, record: RunRecord, cloud: Cloud, settings: ExportSettings, progress: Progress
 ) -> list[Path]:
     """`cloud` is what `cloud.ply` holds, so already thinned; `record.fusion` describes it."""
-    return []
+    paths = [write_report(run, record, cloud, progress)] if settings.report else []
+    return paths + _write_geometry(run, record, cloud, "cloud", settings, progress)
+
+
+def _write_geometry(
+    run: RunFolder,
+    record: RunRecord,
+    cloud: Cloud,
+    stem: str,
+    settings: ExportSettings,
+    progress: Progress,
+) -> list[Path]:
+    paths = []
+    copy = run.path / f"{stem}.{settings.cloud_format or 'ply'}"
+    if copy != run.cloud_path:
+        progress(copy.name, 0, 1)
+        write_cloud_copy(copy, cloud)
+        progress(copy.name, 1, 1)
+        paths.append(copy)
+    # The libraries of these two are slow to load, and most runs need neither.
+    if settings.colmap:
+        from recon.exports.colmap import write_colmap
+
+        paths.append(write_colmap(run, record, cloud, progress))
+    if settings.mesh:
+        from recon.exports.meshing import mesh_of
+
+        paths.append(run.path / f"mesh.{settings.mesh}")
+        progress("Mesh", 0, 1)
+        write_mesh(paths[-1], mesh_of(cloud))
+        progress("Mesh", 1, 1)
+    return paths

@@ -2,6 +2,8 @@
 
 import functools
 import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -56,14 +58,32 @@ def load_open3d() -> ModuleType:
     return open3d
 
 
+def quiet_open3d() -> AbstractContextManager[None]:
+    """Open3D prints its warnings on standard output, which is for results."""
+    utility = load_open3d().utility
+    return utility.VerbosityContextManager(utility.VerbosityLevel.Error)
+
+
+def write_with_open3d(path: Path, write: Callable[[str], bool], payload: int) -> None:
+    """Open3D can report success after the disk has filled up, so `payload` bytes must be there."""
+    with atomic_path(path) as partial, quiet_open3d():
+        if not write(str(partial)) or partial.stat().st_size <= payload:
+            raise OSError("Open3D could not write all of it")
+
+
+def fits_single(points: np.ndarray, error: float = SINGLE_PRECISION_ERROR) -> bool:
+    """Whether single precision holds (N, 3) points to within a share `error` of their extent."""
+    sample = points[:: len(points) // 10_000 + 1]
+    rounding = np.abs(sample).max() * np.finfo(np.float32).eps / 2
+    return bool(rounding <= error * np.ptp(sample, axis=0).max())
+
+
 def write_cloud(path: Path, cloud: Cloud) -> None:
     """A binary PLY file, in double precision if the cloud lies far from the origin."""
     open3d = load_open3d()
-    sample = cloud.points[:: len(cloud) // 10_000 + 1]
-    rounding = np.abs(sample).max() * np.finfo(np.float32).eps / 2
-    single = rounding <= SINGLE_PRECISION_ERROR * np.ptp(sample, axis=0).max()
+    precision = np.float32 if fits_single(cloud.points) else np.float64
     attributes = {
-        "positions": cloud.points.astype(np.float32 if single else np.float64, copy=False),
+        "positions": cloud.points.astype(precision, copy=False),
         "normals": cloud.normals,
         "colors": cloud.colours,
     }
@@ -72,18 +92,13 @@ def write_cloud(path: Path, cloud: Cloud) -> None:
         if values is not None:
             geometry.point[name] = open3d.core.Tensor.from_numpy(np.ascontiguousarray(values))
     payload = sum(values.nbytes for values in attributes.values() if values is not None)
-    quiet = open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error)
-    with atomic_path(path) as partial, quiet:
-        # Open3D can report success after the disk has filled up, so check the size too.
-        written = open3d.t.io.write_point_cloud(str(partial), geometry)
-        if not written or partial.stat().st_size <= payload:
-            raise OSError("Open3D could not write all of it")
+    write_with_open3d(path, lambda name: open3d.t.io.write_point_cloud(name, geometry), payload)
 
 
 def read_cloud(path: Path) -> Cloud:
     """A PLY file that `write_cloud` wrote."""
     open3d = load_open3d()
-    with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
+    with quiet_open3d():
         stored = open3d.t.io.read_point_cloud(str(path)).point
     if "positions" not in stored:
         raise InputError(f"{path} is missing or holds no points. Run `recon mvs` to make it.")

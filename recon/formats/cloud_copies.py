@@ -1,0 +1,71 @@
+"""A fused cloud in the formats of other tools, each with the precision that its place needs."""
+
+from pathlib import Path
+
+import numpy as np
+
+from recon.formats.clouds import Cloud, fits_single, write_cloud
+from recon.formats.files import atomic_path
+from recon.formats.number_rows import decimals_for, point_pattern, write_rows
+
+PCD_HEADER = """\
+# .PCD v0.7 - Point Cloud Data file format
+VERSION 0.7
+FIELDS x y z normal_x normal_y normal_z rgb
+SIZE {size} {size} {size} 4 4 4 4
+TYPE F F F F F F {colour_type}
+COUNT 1 1 1 1 1 1 1
+WIDTH {count}
+HEIGHT 1
+VIEWPOINT 0 0 0 1 0 0 0
+POINTS {count}
+DATA {encoding}
+"""
+
+
+def write_cloud_copy(path: Path, cloud: Cloud) -> None:
+    """The suffix chooses the format. The cloud has colours and normals."""
+    writers = {".ply": write_cloud, ".pcd": _write_pcd, ".xyz": _write_xyz, ".las": _write_las}
+    writers[path.suffix](path, cloud)
+
+
+def _write_pcd(path: Path, cloud: Cloud) -> None:
+    """Double precision goes as text: Open3D reads binary doubles as zeros."""
+    assert cloud.colours is not None and cloud.normals is not None
+    packed = cloud.colours @ np.array([1 << 16, 1 << 8, 1], np.uint32)
+    single = fits_single(cloud.points)
+    size, colour_type, encoding = (4, "F", "binary") if single else (8, "U", "ascii")
+    header = PCD_HEADER.format(
+        size=size, colour_type=colour_type, count=len(cloud), encoding=encoding
+    )
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        file.write(header.encode())
+        if single:
+            rows = np.empty((len(cloud), 7), "<f4")
+            rows[:, :3], rows[:, 3:6], rows.view("<u4")[:, 6] = cloud.points, cloud.normals, packed
+            file.write(rows.data)
+        else:
+            pattern = f"{point_pattern(cloud.points)} %.4f %.4f %.4f %d"
+            write_rows(file, pattern, cloud.points, cloud.normals, packed)
+
+
+def _write_xyz(path: Path, cloud: Cloud) -> None:
+    assert cloud.colours is not None
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        write_rows(file, f"{point_pattern(cloud.points)} %d %d %d", cloud.points, cloud.colours)
+
+
+def _write_las(path: Path, cloud: Cloud) -> None:
+    import laspy
+
+    assert cloud.colours is not None
+    header = laspy.LasHeader(version="1.2", point_format=2)
+    header.generating_software = "recon"
+    header.scales = np.full(3, 10.0 ** -decimals_for(cloud.points))
+    header.offsets = cloud.points.min(0).astype(np.float64).round(decimals_for(cloud.points))
+    las = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(cloud), header=header))
+    las.x, las.y, las.z = cloud.points.astype(np.float64, copy=False).T
+    las.red, las.green, las.blue = cloud.colours.T * np.uint16(257)
+    las.return_number[:] = las.number_of_returns[:] = 1  # Readers reject return 0 of 0.
+    with atomic_path(path) as partial:
+        las.write(partial)
