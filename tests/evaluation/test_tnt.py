@@ -10,10 +10,10 @@ from examples.make_benchmark import save_cloud
 from recon.evaluation.alignment import fit_similarity, transformed
 from recon.evaluation.datasets import tnt
 from recon.formats.clouds import load_open3d
+from recon.formats.mvsnet import CameraFile, write_camera_file
 from recon.formats.scans import read_scan
 from recon.formats.trajectories import read_trajectory, write_trajectory
 from recon.mvs.run_folder import RunFolder, RunRecord, ViewRecord
-from recon.scene.camera import Camera
 from recon.scene.scene import Skipped
 
 CLOUD, LOG, TRUTH = Path("out/Barn.ply"), Path("out/Barn.log"), Path("data/tnt/Barn")
@@ -31,9 +31,9 @@ def as_run(name):
     poses[3] = np.eye(4)
     numbers = [n for n in range(len(poses)) if n != 3]
     views = [ViewRecord(n, f"{n + 1:06d}.jpg", (16, 16), (1, 2), (), "") for n in numbers]
-    for view in views:
-        camera = Camera(np.eye(3), np.linalg.inv(poses[view.id]), view.size)
-        run.write_view(view, camera, np.zeros((16, 16, 3), np.uint8), {})
+    (run.path / "cams").mkdir(parents=True)
+    for n in numbers:
+        write_camera_file(run.file("cams", n), CameraFile(np.linalg.inv(poses[n]), np.eye(3), ()))
     run.write_record(RunRecord(name, "MVSNet", {}, {}, views, [Skipped(3, "")]))
     CLOUD.rename(run.cloud_path)
     LOG.unlink()
