@@ -25,16 +25,21 @@ def means(report):
 
 
 def as_run(name):
-    """Move the example's result into a run's folder in which view 3 was left out."""
+    """Move the example's result into a run's folder in which image 3 has no camera."""
     run, poses = RunFolder(f"out/{name}"), read_trajectory(LOG)
     poses[:, :3, :3] = Rotation.from_rotvec([0.3, 0.2, 1]).as_matrix()
     poses[3] = np.eye(4)
-    numbers = [n for n in range(len(poses)) if n != 3]
-    views = [ViewRecord(n, f"{n + 1:06d}.jpg", (16, 16), (1, 2), (), "") for n in numbers]
+    Path("images").mkdir()
+    for n in range(len(poses)):
+        Path(f"images/{n:06d}.jpg").touch()
+    posed = dict(enumerate(n for n in range(len(poses)) if n != 3))
+    views = [
+        ViewRecord(k, f"images/{n:06d}.jpg", (16, 16), (1, 2), (), "") for k, n in posed.items()
+    ]
     (run.path / "cams").mkdir(parents=True)
-    for n in numbers:
-        write_camera_file(run.file("cams", n), CameraFile(np.linalg.inv(poses[n]), np.eye(3), ()))
-    run.write_record(RunRecord(name, "MVSNet", {}, {}, views, [Skipped(3, "")]))
+    for k, n in posed.items():
+        write_camera_file(run.file("cams", k), CameraFile(np.linalg.inv(poses[n]), np.eye(3), ()))
+    run.write_record(RunRecord(name, "COLMAP", {}, {}, views, [Skipped(39, "")]))
     CLOUD.rename(run.cloud_path)
     LOG.unlink()
     return poses
@@ -47,9 +52,11 @@ def test_the_known_answer_from_another_frame_and_scale(example, scores):
     assert len(read_scan(Path("scores/Barn_completeness.ply"))) == 26400
 
 
-def test_a_run_is_aligned_by_its_own_cameras(example, scores):
+def test_a_run_is_aligned_by_its_own_cameras(example, scores, refusal):
     as_run("barn")
     assert means(scores("tnt", "--truth", TRUTH)) == KNOWN
+    shutil.rmtree("images")
+    assert "no longer holds its images" in refusal("tnt")
 
 
 def test_a_pose_for_each_video_frame_saved_on_windows(example, scores):

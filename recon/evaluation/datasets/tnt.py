@@ -17,6 +17,7 @@ from recon.evaluation.report import Report, Scores, mean_scores, subset_notes
 from recon.evaluation.request import RESULTS_FOLDER, Request
 from recon.evaluation.scenes import CLOUD, entries, find_clouds, plan_missing, reconstruct_missing
 from recon.formats.files import atomic_path, read_text
+from recon.formats.images import list_files
 from recon.formats.scans import read_scan
 from recon.formats.trajectories import read_numbers, read_trajectory, write_trajectory
 from recon.mvs.run_folder import RunFolder
@@ -194,12 +195,18 @@ def _poses_of(cloud: Path) -> np.ndarray:
 def _run_poses(run: RunFolder) -> np.ndarray:
     """In the order of the images' names, with the identity for a view that was left out."""
     record = run.read_record()
-    left_out = {view.id for view in record.skipped}
-    views = iter(sorted(record.views, key=lambda view: view.source))
-    numbers = sorted(left_out | {view.id for view in record.views})
-    return np.array(
-        [np.eye(4) if n in left_out else run.read_camera(next(views)).pose for n in numbers]
-    )
+    poses = {Path(view.source): run.read_camera(view).pose for view in record.views}
+    images = sorted(poses)
+    if record.skipped:
+        # The record does not place those views among the others, so the images' folder must.
+        folder = images[0].parent
+        images = list_files(folder) if folder.is_dir() else []
+        if not poses.keys() <= set(images):
+            raise InputError(
+                f"{run.path} left views out, and {folder} no longer holds its images to show "
+                f"which. Put them back, or save every pose as {run.cloud_path.with_suffix('.log')}."
+            )
+    return np.array([poses.get(image, np.eye(4)) for image in images])
 
 
 def _align_cameras(stem: Path, cloud: Path, seed: int) -> np.ndarray:
