@@ -49,6 +49,7 @@ def variance_twin(
         grid = torch.where(p[..., 2:] > 1e-6, grid, torch.nan).nan_to_num(3, 3, 3).clamp(-3, 3)
         sample = F.grid_sample(source.float(), grid.flatten(1, 2), align_corners=False)
         sample = sample.unflatten(2, hypotheses.shape[1:3])
+        sample = sample.contiguous(memory_format=torch.channels_last_3d)
         total, squares = total + sample, torch.addcmul(squares, sample, sample)
     views = len(sources) + 1
     return squares / views - (total / views).square()

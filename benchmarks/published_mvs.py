@@ -1,0 +1,131 @@
+"""Time CasMVSNet with its authors' checkpoint, beside their code if its checkout is named.
+
+    python -m benchmarks.published_mvs SCENE CHECKPOINT [--peer cascade-stereo]
+
+Each side is a process of its own that computes the scene's first views, after a small one to warm
+up. Times are of the network alone. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import functools
+import multiprocessing
+import resource
+import statistics
+import sys
+import time
+import types
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from recon.formats.images import read_image, resize_image
+from recon.formats.weights import read_weights
+from recon.scene.camera import Camera
+from recon.scene.layouts import read_scene
+
+SOURCES, MAX_SIZE, WARM_UP_SIZE = 4, 1152, 96
+SPEED_UP, MEMORY_SHARE, TOLERANCE, AGREEMENT = 3, 0.6, 1e-3, 0.99
+
+
+class Case(NamedTuple):
+    images: list[np.ndarray]  # The reference first.
+    cameras: list[Camera]
+    depth_range: tuple[float, float]
+
+
+class Result(NamedTuple):
+    seconds: float  # With the features of all five images.
+    gigabytes: float
+    depths: np.ndarray
+
+
+def cases(folder: Path, count: int) -> Iterator[Case]:
+    views = read_scene(folder).views
+    references = list(views.values())[:count]
+    for view, limit in [(references[0], WARM_UP_SIZE), *((x, MAX_SIZE) for x in references)]:
+        height, width = (side // 32 * 32 for side in view.camera.limited_to(limit).size)
+        group = [view, *(views[number] for number in view.neighbours[:SOURCES])]
+        images = [resize_image(read_image(x.image), (height, width)) for x in group]
+        assert view.depth_range
+        yield Case(images, [x.camera.resized((height, width)) for x in group], view.depth_range)
+
+
+def measure(estimate: Callable[[Case], np.ndarray], options: argparse.Namespace) -> Result:
+    seconds, depths = [], []
+    for case in cases(options.scene, options.views):
+        began = time.perf_counter()
+        depths.append(estimate(case))
+        seconds.append(time.perf_counter() - began)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return Result(statistics.median(seconds[1:]), peak, np.stack(depths[1:]))
+
+
+def ours(options: argparse.Namespace) -> Result:
+    from recon.mvs.models.base import Described
+    from recon.mvs.models.loading import load_model
+    from recon.mvs.settings import MvsSettings
+    from recon.runtime import inference
+
+    model = load_model(MvsSettings(model="casmvsnet", weights=options.checkpoint, device="cpu"))
+
+    def estimate(case: Case) -> np.ndarray:
+        reference, *sources = map(Described, map(model.describe, case.images), case.cameras)
+        return model.match(reference, sources, *case.depth_range).depth
+
+    with inference():
+        return measure(estimate, options)
+
+
+def theirs(options: argparse.Namespace) -> Result:
+    # Their `utils` needs torchvision, and the network uses none of it.
+    sys.modules["utils"] = types.SimpleNamespace(local_pcd=None)  # type: ignore[assignment]
+    sys.path.insert(0, str(options.peer / "CasMVSNet"))
+    from models import CascadeMVSNet  # type: ignore[import-not-found]
+
+    # The default of the PyTorch that trained the weights.
+    functional = torch.nn.functional
+    functional.grid_sample = functools.partial(functional.grid_sample, align_corners=True)
+    network = CascadeMVSNet().eval()
+    network.load_state_dict(read_weights(options.checkpoint).tensors)
+
+    def estimate(case: Case) -> np.ndarray:
+        images = torch.from_numpy(np.stack(case.images)).movedim(-1, 1).contiguous()[None] / 255
+        cameras = {}
+        for stage, stride in enumerate((4, 2, 1), 1):
+            shrink = [[1 / stride], [1 / stride], [1]]
+            pairs = [(x.extrinsics, np.pad(x.intrinsics * shrink, (0, 1))) for x in case.cameras]
+            cameras[f"stage{stage}"] = torch.from_numpy(np.array([pairs], np.float32))
+        planes = torch.linspace(*case.depth_range, 192)[None]
+        return network(images, cameras, planes)["depth"][0].numpy()
+
+    with torch.no_grad():
+        return measure(estimate, options)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scene", type=Path)
+    parser.add_argument("checkpoint", type=Path)
+    parser.add_argument("--peer", type=Path, help="a checkout of alibaba/cascade-stereo")
+    parser.add_argument("--views", type=int, default=3)
+    options, results = parser.parse_args(), []
+    for side in (ours, theirs) if options.peer else (ours,):
+        with multiprocessing.get_context("spawn").Pool(1) as process:
+            results.append(result := process.apply(side, (options,)))
+        print(f"{side.__name__:6} {result.seconds:6.2f} s a view  {result.gigabytes:.2f} GB")
+    if not options.peer:
+        return 0
+    own, peer = results
+    speed_up, share = peer.seconds / own.seconds, own.gigabytes / peer.gigabytes
+    agreement = np.mean(abs(own.depths / peer.depths - 1) < TOLERANCE)
+    print(f"{speed_up:.1f} times the speed (target {SPEED_UP})")
+    print(f"{share:.0%} of the memory (target {MEMORY_SHARE:.0%})")
+    print(f"{agreement:.2%} of the pixels within {TOLERANCE:.1%} (target {AGREEMENT:.0%})")
+    return int(speed_up < SPEED_UP or share > MEMORY_SHARE or agreement < AGREEMENT)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,54 @@
+"""`recon train mvs-ablations`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recon.cli import training
+from recon.cli.console import progress_bars, results
+from recon.cli.options import Device
+from recon.training.mvs.settings import AblationSettings
+
+USUAL = AblationSettings()
+
+
+def command(
+    out: Annotated[
+        Path, typer.Option(help="Folder for the table and the runs, which resume.", metavar="DIR")
+    ] = Path("out/mvs-ablations"),
+    variant: Annotated[
+        list[str] | None,
+        typer.Option(help=f"Only this one; repeatable: {', '.join(USUAL.variants)}."),
+    ] = None,
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(help="DTU's training set or BlendedMVS, not generated scenes.", metavar="DIR"),
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="For each variant.")] = USUAL.training.steps,
+    batch: Annotated[int | None, typer.Option(help="Samples in a step.")] = USUAL.data.batch,
+    crop: Annotated[
+        tuple[int, int] | None, typer.Option(help="Size of the samples.", metavar="HEIGHT WIDTH")
+    ] = USUAL.data.crop,
+    cost_size: Annotated[
+        tuple[int, int],
+        typer.Option(help="Size at which time and memory are measured.", metavar="HEIGHT WIDTH"),
+    ] = USUAL.cost_size,
+    seed: training.Seed = USUAL.training.seed,
+    device: Device = USUAL.training.device,
+) -> None:
+    """Train CasMVSNet's ablations under one budget, and print error, time and memory."""
+    settings = AblationSettings(
+        variant or USUAL.variants,
+        replace(USUAL.data, folders=data or (), batch=batch, crop=crop),
+        replace(USUAL.training, steps=steps, seed=seed, device=device),
+        cost_size,
+    )
+    from recon.training.mvs.ablations import ablate_mvs
+
+    with progress_bars() as progress:
+        comparison = ablate_mvs(out, settings, progress)
+    if comparison.leads:
+        results.print(comparison.to_markdown())
+        results.print(f"Table  {comparison.path}")

@@ -1,0 +1,80 @@
+"""`recon train mvs-ablations`: the variants of Gu et al., each under the same small budget."""
+
+import functools
+import itertools
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from recon.mvs.models.base import DepthModel, Described
+from recon.mvs.settings import MvsSettings
+from recon.networks.mvsnet.network import MvsNet
+from recon.networks.mvsnet.settings import VARIANTS, MvsNetSettings
+from recon.progress import Progress, silent
+from recon.training.comparison import Comparison, Variant, compare
+from recon.training.loop import Task
+from recon.training.mvs.job import build_task, open_data
+from recon.training.mvs.samples import Sample
+from recon.training.mvs.scoring import as_model, score_samples
+from recon.training.mvs.settings import AblationSettings
+from recon.training.tensor_memory import TensorMemory
+
+VALIDATION_SAMPLES = 48
+COLUMNS = {
+    "mean error": "Mean error %",
+    "median error": "Median error %",
+    "within 1%": "Within 1%",
+    "seconds": "View s",
+    "megabytes": "View MB",
+}
+
+
+def ablate_mvs(
+    out: str | Path, settings: AblationSettings = AblationSettings(), progress: Progress = silent
+) -> Comparison:
+    """Train the variants on the same samples in the same order, or go on with those in `out`."""
+    data = open_data(
+        settings.data, False, Path(out), settings.training, progress, VALIDATION_SAMPLES
+    )
+
+    def validate(network: MvsNet, device: torch.device) -> dict[str, float]:
+        model, samples = as_model(network, device), data.validation()
+        return score_samples(model, samples) | view_cost(model, samples[0], settings.cost_size)
+
+    def task(variant: MvsNetSettings) -> Task:
+        return replace(build_task(MvsNet(variant), data), validate=validate)
+
+    variants = [
+        Variant(name, _labels(name), functools.partial(task, VARIANTS[name]))
+        for name in dict.fromkeys(settings.variants)
+    ]
+    recipe = {"batch": settings.data.batch, **data.recipe}
+    return compare(variants, out, settings.training, COLUMNS, recipe, progress=progress)
+
+
+def view_cost(model: DepthModel, sample: Sample, size: tuple[int, int]) -> dict[str, float]:
+    """What one more view of `size` costs `recon mvs`: its features, and a match with the usual
+    number of sources. The memory is the most that their tensors take at a time."""
+    reference, *cameras = (camera.resized(size) for camera in sample.cameras)
+    image = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
+    features = model.describe(image)
+    chosen = itertools.islice(itertools.cycle(cameras), MvsSettings.sources)
+    sources = [Described(features, camera) for camera in chosen]
+    began = time.perf_counter()
+    with TensorMemory() as memory:
+        model.match(Described(model.describe(image), reference), sources, *sample.depth_range)
+    megabytes = (memory.peak + len(sources) * features.nbytes) / 1e6
+    return {"seconds": time.perf_counter() - began, "megabytes": megabytes}
+
+
+def _labels(name: str) -> dict[str, str]:
+    variant = VARIANTS[name]
+    return {
+        "Variant": name,
+        "Planes": ", ".join(map(str, variant.planes)),
+        "Intervals": ", ".join(f"{interval:g}" for interval in variant.intervals),
+        "Features": variant.features,
+    }

@@ -1,0 +1,158 @@
+"""`recon train mvs`."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recon.background import read_ahead
+from recon.errors import InputError
+from recon.formats.weights import Weights, read_weights, shipped_weights
+from recon.mvs.models.loading import published_settings
+from recon.networks.cascade.network import Cascade
+from recon.networks.mvsnet.network import MvsNet
+from recon.networks.mvsnet.settings import SIZE_MULTIPLE, VARIANTS
+from recon.progress import Progress, silent
+from recon.runtime import choose_device
+from recon.training.loop import Task, TrainingResult, seeded, train
+from recon.training.mvs.datasets import read_training_set, split_scenes
+from recon.training.mvs.generated import GeneratedScenes
+from recon.training.mvs.labelling import label_scene
+from recon.training.mvs.objectives import cascade_loss, published_loss
+from recon.training.mvs.samples import Sample, StoredSample, collate
+from recon.training.mvs.scoring import as_model, identity, score_samples
+from recon.training.mvs.settings import (
+    CASCADE_SAMPLES,
+    MIN_SIDE,
+    PUBLISHED_SAMPLES,
+    MvsDataSettings,
+    MvsNetworkChoice,
+    Samples,
+    suited_rate,
+    tunes,
+)
+from recon.training.settings import TrainingSettings
+
+STREET_SHARE = 0.3  # For the cascade only: planes that are even in depth do not suit a street.
+VALIDATION_SAMPLES = 8
+READERS = 8
+
+
+@dataclass(frozen=True)
+class Data:
+    draw: Callable[[np.random.Generator, int], list[Sample]]  # The samples of a step.
+    validation: Callable[[], list[Sample]]
+    effects: bool  # Whether the pictures get blur, exposure changes and noise.
+    recipe: dict[str, Any]
+
+
+def train_mvs(
+    out: str | Path,
+    settings: TrainingSettings | None = None,
+    network: MvsNetworkChoice = MvsNetworkChoice(),
+    data: MvsDataSettings = MvsDataSettings(),
+    progress: Progress = silent,
+) -> TrainingResult:
+    """Train a multi-view network into the folder `out`, or resume the run there.
+
+    Without `settings`, the rate is `suited_rate`. The scores are those of `score_samples`.
+    """
+    settings = settings or TrainingSettings(rate=suited_rate(network, data))
+    choose_device(settings.device)
+    start = None
+    if tunes(network, data):
+        start = read_weights(Path(network.weights or shipped_weights("cascade")))
+    with seeded(settings.seed):
+        learner = _build_network(network, start)
+    source = open_data(data, isinstance(learner, Cascade), Path(out), settings, progress)
+    task = replace(build_task(learner, source), start=start.path if start else None)
+    return train(task, out, settings, progress)
+
+
+def build_task(network: Cascade | MvsNet, data: Data) -> Task:
+    loss: Any = cascade_loss if isinstance(network, Cascade) else published_loss
+    return Task(
+        network,
+        *identity(network),
+        lambda rng, step: collate(data.draw(rng, step)),
+        functools.partial(loss, effects=data.effects),
+        lambda trained, device: score_samples(as_model(trained, device), data.validation()),
+        data.recipe,
+    )
+
+
+def open_data(
+    data: MvsDataSettings,
+    for_cascade: bool,
+    out: Path,
+    settings: TrainingSettings,
+    progress: Progress,
+    validation_samples: int = VALIDATION_SAMPLES,
+) -> Data:
+    """Any scenes without truth are labelled now, under `out`."""
+    device = choose_device(settings.device).type
+    usual = CASCADE_SAMPLES if for_cascade else PUBLISHED_SAMPLES
+    batch = data.batch or (1 if device == "cpu" else usual.batch)
+    shape = Samples(batch, data.views or usual.views, data.crop or usual.crop)
+    if not (data.folders or data.scenes):
+        streets = STREET_SHARE * for_cascade
+        scenes = GeneratedScenes(shape, data.pool, streets, settings.seed, device == "cuda")
+        validation = functools.cache(lambda: scenes.validation(validation_samples))
+        recipe = {"data": "generated", "views": shape.views, "crop": shape.crop}
+        return Data(scenes.draw, validation, True, recipe)
+
+    stored, held_out = _stored_samples(data, shape.views, out, settings.device, progress)
+    crop = _fitting_crop(shape.crop, [*stored, *held_out])
+
+    def read(samples: list[StoredSample], rng: np.random.Generator) -> list[Sample]:
+        return [x.cropped(crop, rng) for x in read_ahead(StoredSample.read, samples, READERS)]
+
+    def draw(rng: np.random.Generator, step: int) -> list[Sample]:
+        return read([stored[index] for index in rng.integers(len(stored), size=batch)], rng)
+
+    rng = np.random.default_rng(0)
+    chosen = read([held_out[i] for i in rng.permutation(len(held_out))[:validation_samples]], rng)
+    recipe = {"data": f"of {len(stored)} samples", "views": shape.views, "crop": crop}
+    # The published networks learn from real pictures as they are, as in their papers.
+    return Data(draw, lambda: chosen, for_cascade or not data.folders, recipe)
+
+
+def _build_network(choice: MvsNetworkChoice, start: Weights | None) -> Cascade | MvsNet:
+    published = published_settings(start, choice.model) if start else VARIANTS.get(choice.model)
+    changes = {name: x for name, x in asdict(choice).items() if x is not None}
+    changes = {name: x for name, x in changes.items() if name not in ("model", "weights")}
+    if changes and not published:
+        option = next(iter(changes)).replace("_", "-")
+        raise InputError(f"--{option} is for the published networks. Add --model casmvsnet.")
+    network = MvsNet(replace(published, **changes)) if published else Cascade()
+    if start:
+        start.load_into(network, identity(network)[0])
+    return network
+
+
+def _stored_samples(
+    data: MvsDataSettings, views: int, out: Path, device: str, progress: Progress
+) -> tuple[list[StoredSample], list[StoredSample]]:
+    splits = [read_training_set(Path(folder), views, progress) for folder in data.folders]
+    labelled = [
+        label_scene(Path(scene), out / "scenes" / str(number), views, device, progress)
+        for number, scene in enumerate(data.scenes, 1)
+    ]
+    splits.append(split_scenes(labelled, []))
+    training = [sample for split in splits for sample in split.training]
+    if not training:
+        raise InputError("No view is left to train on beside the validation. Give more of them.")
+    return training, [sample for split in splits for sample in split.validation]
+
+
+def _fitting_crop(crop: tuple[int, int], samples: list[StoredSample]) -> tuple[int, int]:
+    """`crop`, made smaller if an image is."""
+    sizes = {path: x.size for s in samples for path, x in zip(s.images, s.cameras, strict=True)}
+    for path, size in sizes.items():
+        if min(size) < MIN_SIDE:
+            raise InputError(f"{path} has a side under {MIN_SIDE} pixels. Use larger images.")
+    height, width = np.min([crop, *sizes.values()], 0) // SIZE_MULTIPLE * SIZE_MULTIPLE
+    return int(height), int(width)

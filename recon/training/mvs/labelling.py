@@ -1,0 +1,53 @@
+"""Model-labelled depth: what the shipped cascade finds in a scene, and its views confirm."""
+
+import logging
+from pathlib import Path
+
+import filelock
+import numpy as np
+
+from recon.errors import InputError
+from recon.formats.files import make_writable_folder
+from recon.formats.pfm import read_pfm, write_pfm
+from recon.fusion.settings import FusionSettings
+from recon.mvs.cloud import filtered_views
+from recon.mvs.job import reconstruct
+from recon.mvs.run_folder import RunFolder
+from recon.mvs.settings import MvsSettings
+from recon.progress import Progress
+from recon.training.mvs.samples import StoredSample, chosen_views
+
+STAGES = 4
+CONFIRMED = FusionSettings(max_reprojection=0.5, max_depth_error=0.005, min_views=2)
+MIN_SHARE = 0.05  # Of a view's pixels that must have a label.
+
+log = logging.getLogger(__name__)
+
+
+def label_scene(
+    scene: Path, out: Path, views: int, device: str, progress: Progress
+) -> list[StoredSample]:
+    """Reconstruct `scene` in `out`. A label is the mean of the depths that agree on a pixel."""
+    run = RunFolder(out)
+    run.check_free_for(scene)
+    # Under torchrun the first process does the work, and the others wait and find it done.
+    with filelock.FileLock(out / ".labelling"):
+        settings = MvsSettings(stages=STAGES, device=device, cloud=False)
+        record = reconstruct(scene, out, settings, progress).record
+        make_writable_folder(out / "labels")
+        cameras = {view.id: run.read_camera(view) for view in record.views}
+        samples, shares = [], []
+        for view, _, depth in filtered_views(run, record, CONFIRMED):
+            shares.append(np.mean(depth > 0))
+            if shares[-1] >= MIN_SHARE and len(view.neighbours) >= (CONFIRMED.min_views or 0):
+                write_pfm(path := out / "labels" / f"{view.id:08d}.pfm", depth)
+                chosen = chosen_views(view.id, view.neighbours, views)
+                parts = [run.file("images", n) for n in chosen], [cameras[n] for n in chosen]
+                samples.append(StoredSample(*parts, path, read_pfm, view.depth_range))
+    if not samples:
+        raise InputError(
+            f"{scene} has too little depth that three views agree on to learn from. "
+            "Check that it has three views or more, and that `recon mvs` gives a cloud of it."
+        )
+    log.info(f"{scene}: {np.mean(shares):.0%} of the pixels are model-labelled.")
+    return samples

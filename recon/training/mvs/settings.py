@@ -1,0 +1,90 @@
+"""Which multi-view network is trained, and on what."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from recon.errors import InputError
+from recon.mvs.settings import MAX_SOURCES, MvsSettings
+from recon.networks.mvsnet.settings import SIZE_MULTIPLE, VARIANTS, FeatureKind, check_model
+from recon.training.settings import TrainingSettings, check_positive
+
+FRESH_RATE, TUNING_RATE = 2e-3, 1e-4
+MIN_SIDE, MAX_SIDE = 64, 2048
+ABLATION_BUDGET = TrainingSettings(steps=150, rate=FRESH_RATE)
+
+
+def _check_size(option: str, size: Sequence[int]) -> None:
+    if any(side not in range(MIN_SIDE, MAX_SIDE + 1, SIZE_MULTIPLE) for side in size):
+        raise InputError(
+            f"{option} is {size}. Give multiples of {SIZE_MULTIPLE} from {MIN_SIDE} to {MAX_SIDE}."
+        )
+
+
+@dataclass(frozen=True)
+class MvsNetworkChoice:
+    model: str = MvsSettings.model  # As for `recon mvs`, the default gives way to `weights`.
+    weights: str | Path | None = None  # To start from.
+    # Changes to a published network; see `MvsNetSettings`.
+    planes: tuple[int, ...] | None = None
+    intervals: tuple[float, ...] | None = None
+    features: FeatureKind | None = None
+    shared_regulariser: bool | None = None
+    refinement: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_model(self.model)
+
+
+@dataclass(frozen=True)
+class MvsDataSettings:
+    """With neither `folders` nor `scenes`, the scenes are generated. None suits the network."""
+
+    folders: Sequence[str | Path] = ()  # Training sets with true depth: DTU's or BlendedMVS's.
+    scenes: Sequence[str | Path] = ()  # Without truth, to be labelled by the shipped cascade.
+    batch: int | None = None
+    views: int | None = None  # In a sample, the reference included.
+    crop: tuple[int, int] | None = None  # Height and width.
+    pool: int = 200  # Generated scenes held in memory at a time.
+
+    def __post_init__(self) -> None:
+        check_positive(self, "batch", "pool")
+        if self.views is not None and self.views not in range(2, MAX_SOURCES + 2):
+            raise InputError(f"--views is {self.views}. Give 2 to {MAX_SOURCES + 1}.")
+        _check_size("--crop", self.crop or ())
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The shape of a step."""
+
+    batch: int
+    views: int
+    crop: tuple[int, int]
+
+
+CASCADE_SAMPLES = Samples(8, 5, (384, 512))
+PUBLISHED_SAMPLES = Samples(2, 3, (512, 640))  # What each of the paper's eight GPUs had.
+
+
+@dataclass(frozen=True)
+class AblationSettings:
+    variants: Sequence[str] = tuple(VARIANTS)
+    data: MvsDataSettings = MvsDataSettings(batch=2, views=3, crop=(64, 64))
+    training: TrainingSettings = ABLATION_BUDGET
+    cost_size: tuple[int, int] = (864, 1152)  # Of the view whose time and memory are measured.
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.variants if name not in VARIANTS]:
+            raise InputError(f"--variant is {unknown[0]!r}. Choose from {', '.join(VARIANTS)}.")
+        _check_size("--cost-size", self.cost_size)
+
+
+def tunes(network: MvsNetworkChoice, data: MvsDataSettings) -> bool:
+    """Whether the run starts from trained weights: those given or, for own scenes, the shipped."""
+    return bool(network.weights or (data.scenes and network.model not in VARIANTS))
+
+
+def suited_rate(network: MvsNetworkChoice, data: MvsDataSettings) -> float:
+    """Trained weights need small steps, or they forget."""
+    return TUNING_RATE if tunes(network, data) else FRESH_RATE
