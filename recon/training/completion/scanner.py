@@ -48,9 +48,10 @@ class Scanner:
         self.range_bias = rng.normal(0, rng.uniform(0.005, 0.025), count)
         self.aim_error = rng.normal(0, rng.uniform(0, 5e-4), (count, 3))
         self.echo = road.echo * rng.uniform(0.92, 1)
+        self.clarity = rng.uniform(0.15, 0.7)  # Of glass: the other lost beams never return.
         self.solids = road.world.solids.copy()
         small = self.solids["extent"].max(1) < 20
-        widening = BEAM_RADIUS * np.abs(self.solids["centre"][:, 2:]) * rng.uniform(0, 2)
+        widening = BEAM_RADIUS * np.abs(self.solids["centre"][:, 2:]) * rng.uniform(0.3, 2.5)
         self.solids["extent"][small] += widening[small]
 
     def scan(self, turn: int = 0) -> Scan:
@@ -73,7 +74,7 @@ class Scanner:
 
         ranges, hits = _cast(self.solids, possible, sectors, origins, rays)
         returned = rng.random(len(rays)) < self.echo[hits]
-        through = self.road.glass[hits] & ~returned & (rng.random(len(rays)) < 0.6)
+        through = self.road.glass[hits] & ~returned & (rng.random(len(rays)) < self.clarity)
         beams = sectors[through], origins[through], rays[through]
         ranges[through], hits[through] = _cast(self.solids, possible & ~self.road.glass, *beams)
         returned |= through
@@ -101,7 +102,8 @@ def confirmed_by_stereo(
 ) -> np.ndarray:
     """The depths that agree with an imitation of semi-global matching.
 
-    That closes small gaps, widens the foreground by a few pixels, and fails in patches.
+    That closes small gaps, widens the foreground by a few pixels, and fails in patches,
+    most often near edges.
     """
     nearness = 1 / np.where(exact > 0, exact, np.inf)
     closed = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
@@ -114,7 +116,9 @@ def confirmed_by_stereo(
     agrees = (np.abs(error) < tolerance) | (np.abs(matched - nearness) < 0.1 * nearness) & (
         np.abs(accumulated * nearness - 1) < tolerance / 2
     )
-    return accumulated * (agrees & (blobs(rng, exact.shape, 10) < rng.uniform(0.7, 1.5)))
+    edges = widened[2] > 1.25 * cv2.erode(nearness, np.ones((9, 9), np.uint8))
+    trouble = blobs(rng, exact.shape, 10) + rng.uniform(0, 0.9) * edges
+    return accumulated * (agrees & (trouble < rng.uniform(0.7, 1.5)))
 
 
 def blobs(rng: np.random.Generator, size: tuple[int, ...], spacing: float) -> np.ndarray:

@@ -66,6 +66,10 @@ def random_road(rng: np.random.Generator, textures: np.ndarray) -> Road:
     turns[:, 1] = [-part.yaw for part in parts]
     solids["axes"] = Rotation.from_rotvec(turns).as_matrix()
     solids["terracing"][0] = 1
+    # Real things differ less in colour than random ones, above all in the shade.
+    alike = rng.random(len(parts)) < rng.random()
+    for name in ("colour", "texture", "contrast"):
+        solids[name][alike] = solids[name][-1]
     world = replace(random_world(rng, solids, textures), depth_range=(1.0, 300.0))
 
     turn = Rotation.from_rotvec(rng.normal(0, [0.01, rng.choice([0.03, 0.25]), 0.015]))
@@ -204,7 +208,7 @@ def _vehicle(rng: np.random.Generator, x: float, z: float, yaw: float) -> list[_
     scale = rng.uniform(0.92, 1.1) if rng.random() < 0.85 else rng.uniform(1.2, 1.8)
     width, length = 0.88 * scale**0.5, rng.uniform(1.9, 2.4) * scale
     cabin, back = length * rng.uniform(0.5, 0.75), rng.uniform(-0.2, 0.2) * length
-    paint = rng.choice([1, rng.uniform(0.25, 1)]), rng.uniform(35, 110)
+    paint = rng.choice([1, rng.uniform(0.25, 1)]), log_uniform(rng, 25, 100)
 
     def slab(low: float, high: float, across: float, along: float, shift: float) -> _Part:
         half = scale * (high - low) / 2
@@ -212,11 +216,12 @@ def _vehicle(rng: np.random.Generator, x: float, z: float, yaw: float) -> list[_
         part = _Part(centre, (across, half, along), yaw, rounding=min(0.7 * half, 0.8 * along))
         return replace(part, echo=paint[0], reach=paint[1])
 
+    roof = slab(1.33, 1.48, 0.76 * width, 0.8 * cabin, back)
     glass = slab(0.7, 1.44, 0.88 * width, cabin, back)
     return [
         *(slab(0, 0.6, 0.97 * width, 0.32, end * 0.6 * length) for end in (-1, 1)),
         slab(0.22, 0.98, width, length, 0),
-        replace(glass, glass=True, echo=rng.uniform(0.1, 0.7)),
-        slab(1.33, 1.48, 0.76 * width, 0.8 * cabin, back),
+        replace(glass, glass=True, echo=rng.uniform(0.03, 0.55)),
+        replace(roof, echo=roof.echo * rng.uniform(0.4, 1)),  # Beams glance off it.
         slab(0.9, 1.4, 0.8 * width, 0.12, back),  # Pillars and seats.
     ]
