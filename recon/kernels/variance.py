@@ -1,6 +1,7 @@
 """The published networks' cost: the variance of each feature channel over the views."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numba
 import numpy as np
@@ -10,7 +11,6 @@ import torch.nn.functional as F
 from recon.kernels import simd
 from recon.kernels.jit import inline, kernel, pixels, runs_compiled
 from recon.kernels.simd import LANES
-from recon.kernels.sweep import _locate
 
 
 def variance(
@@ -19,16 +19,17 @@ def variance(
     warps: torch.Tensor,
     hypotheses: torch.Tensor,
 ) -> torch.Tensor:
-    """(B, C, D, H, W), for the arguments of `sweep`. Beyond its edge, a source holds zeros."""
+    """(B, C, D, H, W), for the arguments of `sweep`. Beyond its edge, a source holds zeros.
+
+    Sources are at least two pixels high and wide.
+    """
     if not runs_compiled(reference) or reference.shape[1] % LANES:
         return variance_twin(reference, sources, warps, hypotheses)
-    # With a frame of zeros, samples fade out at the edge, and those that miss read its corner.
-    framed = [pixels(F.pad(source, (1, 1, 1, 1))) for source in sources]
-    shifted = warps[0].numpy().copy()
-    shifted[:, :2] += shifted[:, 2:]
-    table = np.array([(array.ctypes.data, *array.shape[:2]) for array in framed], np.intp)
+    arrays = [pixels(source) for source in sources]
+    table = np.array([(array.ctypes.data, *array.shape[:2]) for array in arrays], np.intp)
     out = torch.empty(*hypotheses.shape, reference.shape[1])
-    _variance(pixels(reference), table, shifted, hypotheses[0].contiguous().numpy(), out[0].numpy())
+    inputs = (x[0].contiguous().numpy() for x in (warps, hypotheses))
+    _variance(pixels(reference), table, *inputs, out[0].numpy())
     return out.movedim(-1, 1)
 
 
@@ -56,6 +57,41 @@ def variance_twin(
 
 
 @inline
+def _taps(place: float, length: int) -> Any:
+    """The first of two pixels that are both inside, and their shares, which fade out beyond."""
+    one, zero = np.float32(1), np.float32(0)
+    first = np.int32(min(max(place, zero), np.float32(length - 2)))
+    offset = place - np.float32(first)
+    return first, max(one - abs(offset), zero), max(one - abs(offset - one), zero)
+
+
+@inline
+def _locate(
+    warp: np.ndarray,
+    y: int,
+    hypotheses: np.ndarray,
+    size: tuple[int, int],
+    corners: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """Unlike the sweep's, this keeps samples that lie partly outside."""
+    row, outside, limit = np.float32(y), np.float32(-2), np.float32(1e9)
+    ux, u0, ud = warp[0, 0], warp[0, 1] * row + warp[0, 2], warp[0, 3]
+    vx, v0, vd = warp[1, 0], warp[1, 1] * row + warp[1, 2], warp[1, 3]
+    zx, z0, zd = warp[2, 0], warp[2, 1] * row + warp[2, 2], warp[2, 3]
+    for x in range(len(hypotheses)):
+        column, d = np.float32(np.int32(x)), hypotheses[x]
+        z = zx * column + z0 + zd * d
+        u, v = (ux * column + u0 + ud * d) / z, (vx * column + v0 + vd * d) / z
+        usable = (z > np.float32(1e-6)) & (abs(u) + abs(v) < limit)
+        j, left, right = _taps(u if usable else outside, size[1])
+        i, upper, lower = _taps(v if usable else outside, size[0])
+        corners[x] = i * np.int32(size[1]) + j
+        shares[0, x], shares[1, x] = upper * left, upper * right
+        shares[2, x], shares[3, x] = lower * left, lower * right
+
+
+@inline
 def _variance_row(
     reference: np.ndarray,
     sources: np.ndarray,
@@ -67,12 +103,12 @@ def _variance_row(
     planes, height, width, channels = out.shape
     views, share = len(sources), np.float32(1 / (len(sources) + 1))
     corners, shares = np.empty(width, np.int32), np.empty((4, width), np.float32)
-    seen, sums = np.empty(width, np.float32), np.empty(2 * width * channels, np.float32)
+    sums = np.empty(2 * width * channels, np.float32)
     for plane in range(planes):
         for view in range(views):
             size = (sources[view, 1], sources[view, 2])
             source = numba.carray(simd.floats_at(sources[view, 0]), (size[0], size[1], channels))
-            _locate(warps[view], y, hypotheses[plane, y], size, corners, shares, seen)
+            _locate(warps[view], y, hypotheses[plane, y], size, corners, shares)
             pitch, row = size[1] * channels, (plane * height + y) * width * channels
             for x in range(width):
                 top = corners[x] * channels

@@ -69,7 +69,8 @@ def test_the_authors_checkpoint_gives_their_depth(shared):
         MvsNetSettings((8, 8, 8, 8), (8, 4, 2, 1), refinement=True),
     ],
 )
-def test_fused_inference_equals_the_layers_that_trained(settings):
+def test_fused_inference_equals_the_layers_that_trained(settings, monkeypatch):
+    monkeypatch.setattr("recon.networks.mvsnet.regulariser.BAND_BYTES", 200_000)
     torch.manual_seed(0)
     network, images = MvsNet(settings), torch.rand(2, 1, 3, 64, 64)
     transfers = torch.tensor([[[[1.0, 0, 0, -9], [0, 1, 0, 2], [0, 0, 1, 0]]]])

@@ -56,11 +56,12 @@ class MvsNetModel:
             torch.tensor([[near, far]], dtype=torch.float32, device=self.device),
             self.stages,
         )
-        last, stages = estimates[-1], estimates[: self.stages * self.keep_stages]
+        last = estimates[-1]
+        stages = [_at_full_size(x.depth, x.stride) for x in estimates[: self.stages]]
         return DepthMaps(
             _at_full_size(last.depth, last.stride),
             _at_full_size(last.confidence, last.stride),
-            [_at_full_size(stage.depth, stage.stride) for stage in stages],
+            stages if self.keep_stages else [depth[::4, ::4].copy() for depth in stages],
         )
 
 

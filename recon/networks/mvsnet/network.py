@@ -1,6 +1,5 @@
 """Stages of variance cost, 3D regulariser and soft argmin, each searching around the last."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from recon.kernels.variance import variance
 from recon.networks.layers import use_channels_last
 from recon.networks.mvsnet.blocks import image_block
 from recon.networks.mvsnet.features import Features, feature_widths
@@ -71,8 +69,7 @@ class MvsNet(nn.Module):
             offsets = span * torch.linspace(-0.5, 0.5, count, device=own.device)[:, None, None]
             warps, hypotheses = _at_stride(transfers, stride), (centre + offsets).reciprocal_()
             regulariser = self.cost_regularization[0 if settings.shared_regulariser else stage]
-            scores = regulariser(functools.partial(variance, own, others, warps, hypotheses))
-            index, confidence = soft_argmin(scores)
+            index, confidence = soft_argmin(regulariser(own, others, warps, hypotheses))
             depth = centre + span * (index / (count - 1) - 0.5)
             estimates.append(Estimate(depth, confidence, stride))
         if self.refinement and len(estimates) == len(settings.planes):

@@ -15,6 +15,7 @@ from recon.mvs.job import reconstruct
 from recon.mvs.run_folder import RunFolder
 from recon.mvs.settings import MvsSettings
 from recon.progress import Progress
+from recon.scene.layouts import find_sources
 from recon.training.mvs.samples import StoredSample, chosen_views
 
 STAGES = 4
@@ -29,12 +30,13 @@ def label_scene(
 ) -> list[StoredSample]:
     """Reconstruct `scene` in `out`. A label is the mean of the depths that agree on a pixel."""
     run = RunFolder(out)
+    find_sources(scene, None)
     run.check_free_for(scene)
+    make_writable_folder(out / "labels")
     # Under torchrun the first process does the work, and the others wait and find it done.
     with filelock.FileLock(out / ".labelling"):
         settings = MvsSettings(stages=STAGES, device=device, cloud=False)
         record = reconstruct(scene, out, settings, progress).record
-        make_writable_folder(out / "labels")
         cameras = {view.id: run.read_camera(view) for view in record.views}
         samples, shares = [], []
         for view, _, depth in filtered_views(run, record, CONFIRMED):
