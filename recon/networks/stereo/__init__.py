@@ -1,0 +1,1 @@
+"""The published stereo networks, plain and cascaded."""

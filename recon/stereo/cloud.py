@@ -1,0 +1,18 @@
+"""A pair's depth as a coloured cloud with normals."""
+
+import numpy as np
+
+from recon.completion.cloud import streaks
+from recon.formats.clouds import Cloud
+from recon.kernels.normals import surface_normals
+from recon.scene.camera import Camera
+
+
+def pair_cloud(image: np.ndarray, depth: np.ndarray, trusted: np.ndarray, camera: Camera) -> Cloud:
+    """The pixels of the mask `trusted` that have depth, less any streaks."""
+    known = depth > 0
+    kept = trusted & known & ~streaks(np.where(known, depth, np.float32(np.inf)), camera)
+    y, x = np.nonzero(kept)
+    points = camera.unproject(x, y, depth[y, x]).astype(np.float32)
+    normals = surface_normals(depth, x, y, camera.intrinsics) @ camera.extrinsics[:3, :3]
+    return Cloud(points, image[y, x], normals.astype(np.float32))

@@ -1,0 +1,131 @@
+"""The networks behind one interface: a rectified pair in, disparity and confidence out."""
+
+import logging
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+
+from recon.errors import InputError
+from recon.formats.weights import Weights, read_weights, shipped_weights
+from recon.kernels.maps import pad_to_multiple
+from recon.mvs.models.base import image_tensor
+from recon.networks.cascade.features import SIZE_MULTIPLE
+from recon.networks.cascade.network import Cascade, planes_between
+from recon.networks.stereo.blocks import resized
+from recon.networks.stereo.network import StereoNet
+from recon.networks.stereo.settings import VARIANTS, StereoNetSettings
+from recon.stereo.settings import NAMED_WEIGHTS, StereoSettings
+
+# The right image sees the left one's pixel (x, y) at (x - d, y).
+RECTIFIED_WARP = torch.tensor([[[[1.0, 0, 0, -1], [0, 1, 0, 0], [0, 0, 1, 0]]]])
+
+log = logging.getLogger("recon")
+
+
+class Guess(NamedTuple):
+    """(H, W) float32 maps of one image."""
+
+    disparity: np.ndarray
+    confidence: np.ndarray
+
+
+class StereoModel(Protocol):
+    widest: float  # The largest disparity that it can search.
+
+    def match(
+        self, left: np.ndarray, right: np.ndarray, high: float, both: bool = False
+    ) -> list[Guess]:
+        """For (H, W, 3) uint8 images, searched from 0 to `high`: the left one's maps and, with
+        `both`, the right one's."""
+
+
+class CascadeStereo:
+    widest = math.inf
+
+    def __init__(self, network: Cascade, device: torch.device, stages: int) -> None:
+        self.network, self.device, self.stages = network, device, stages
+
+    def match(
+        self, left: np.ndarray, right: np.ndarray, high: float, both: bool = False
+    ) -> list[Guess]:
+        images = [_padded(image, self.device, SIZE_MULTIPLE) for image in (left, right)]
+        own, other = (self.network.features(image, self.stages) for image in images)
+        warp, planes = RECTIFIED_WARP.to(self.device), planes_between(0, high).to(self.device)
+        guesses = []
+        for _ in range(1 + both):
+            last = self.network(own, [other], warp, planes)[0][-1]
+            maps = last.upsampled, last.confidence.sigmoid()
+            guesses.append(_guess([resized(x, images[0].shape[2:]) for x in maps], left))
+            own, other, warp = other, own, warp.abs()
+        return guesses
+
+
+class PublishedStereo:
+    def __init__(self, network: StereoNet, device: torch.device) -> None:
+        self.network, self.device = network, device
+        self.widest: float = network.settings.max_disparity
+
+    def match(
+        self, left: np.ndarray, right: np.ndarray, high: float, both: bool = False
+    ) -> list[Guess]:
+        """It searches the range that it was trained for, whatever `high` is."""
+        images = (_padded(x, self.device, self.network.size_multiple) for x in (left, right))
+        last = self.network(*images)[-1]
+        guesses = [_guess([last.disparity, last.confidence], left)]
+        if both:  # In a mirror, the right image is the left one.
+            (mirrored,) = self.match(right[:, ::-1], left[:, ::-1], high)
+            guesses.append(Guess(*(x[:, ::-1].copy() for x in mirrored)))
+        return guesses
+
+
+def as_model(
+    network: Cascade | StereoNet, device: torch.device, stages: int = StereoSettings.stages
+) -> StereoModel:
+    """`network` is on `device`, and in evaluation mode."""
+    if isinstance(network, Cascade):
+        return CascadeStereo(network, device, stages)
+    return PublishedStereo(network, device)
+
+
+def identity(network: Cascade | StereoNet) -> tuple[str, dict[str, Any]]:
+    """The model's name and settings, as a file of weights holds them."""
+    if isinstance(network, StereoNet):
+        return network.settings.model, asdict(network.settings)
+    return "cascade", {}
+
+
+def find_weights(name: str | Path) -> Weights:
+    """`name` is one of `NAMED_WEIGHTS`, or a file."""
+    shipped = NAMED_WEIGHTS.get(name) if isinstance(name, str) else None
+    if name == "kitti":
+        log.info("These weights were tuned on KITTI, whose licence is non-commercial.")
+    return read_weights(shipped_weights(shipped) if shipped else Path(name))
+
+
+def load_network(weights: Weights) -> Cascade | StereoNet:
+    """The network that the file describes, filled with it."""
+    network: Cascade | StereoNet
+    try:
+        published = StereoNetSettings(**weights.settings) if weights.model in VARIANTS else None
+    except (TypeError, InputError) as error:
+        raise InputError(
+            f"{weights.path} describes a network that this release cannot build. Upgrade recon."
+        ) from error
+    network = StereoNet(published) if published else Cascade()
+    weights.load_into(network, identity(network)[0])
+    return network
+
+
+def _padded(image: np.ndarray, device: torch.device, multiple: int) -> torch.Tensor:
+    return pad_to_multiple(
+        image_tensor(np.require(image, requirements=["C", "W"]), device), multiple
+    )
+
+
+def _guess(maps: list[torch.Tensor], image: np.ndarray) -> Guess:
+    height, width = image.shape[:2]
+    return Guess(*(x[0, 0, :height, :width].float().cpu().contiguous().numpy() for x in maps))

@@ -1,0 +1,36 @@
+"""The choices in stereo matching. Light enough for the command line to import."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from recon.errors import InputError
+
+NAMED_WEIGHTS = {"default": "cascade", "kitti": "cascade-kitti"}
+FORMATS = ("pfm", "png", "npy")
+
+
+@dataclass(frozen=True)
+class StereoSettings:
+    weights: str | Path = "default"  # One of NAMED_WEIGHTS, or a file.
+    device: str = "auto"
+    max_disparity: float | None = None  # None finds the range in the images.
+    stages: int = 3  # Of the cascade.
+    fast: bool = False  # One pass, with no enlarging.
+    max_megapixels: float = 2.1  # Larger pairs are shrunk for the network, and enlarged after.
+    fill: bool = True  # Else the pixels that fail the left-right check are left unknown.
+    min_confidence: float = 0.5  # Of the cloud's points.
+    format: str | None = None  # Of the disparity; None follows the output's name, or is PFM.
+    cloud: bool = True  # Written where there is a calibration.
+
+    def __post_init__(self) -> None:
+        if self.max_disparity is not None and not 1 <= self.max_disparity < math.inf:
+            raise InputError("--max-disparity must be 1 pixel or more.")
+        if self.stages not in range(1, 5):
+            raise InputError("--stages must be 1, 2, 3 or 4.")
+        if not self.max_megapixels >= 0.01:
+            raise InputError("--max-megapixels must be at least 0.01.")
+        if not 0 <= self.min_confidence <= 1:
+            raise InputError("--min-confidence must be between 0 and 1.")
+        if self.format not in (None, *FORMATS):
+            raise InputError(f"--format must be one of {', '.join(FORMATS)}.")
