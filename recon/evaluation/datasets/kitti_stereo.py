@@ -1,0 +1,24 @@
+"""KITTI stereo 2015 (Menze and Geiger) and 2012: errors pooled over the pixels of all pairs."""
+
+from recon.evaluation.report import Report
+from recon.evaluation.request import Request
+from recon.evaluation.stereo_sets import Rules, score_pairs
+from recon.stereo.sets import KITTI_VISIBLE, kitti_pairs
+
+PAIRS_2015, PAIRS_2012 = 200, 194
+DOWNLOAD = """Download data_scene_flow.zip from
+  https://www.cvlibs.net/datasets/kitti/eval_scene_flow.php?benchmark=stereo
+and unpack it there, so that training/disp_occ_0 exists."""
+
+
+def score(request: Request) -> Report:
+    pairs = [pair for pair in kitti_pairs(request.truth_folder) if pair.truth]
+    if not pairs or not pairs[0].truth:
+        raise request.no_truth("KITTI's true disparities", DOWNLOAD)
+    kind = pairs[0].truth.parent.name.lower()
+    notes = ["The means pool the pixels of all pairs, as KITTI's do."]
+    if kind in KITTI_VISIBLE:
+        notes.append(f"The only truth is {kind}, which leaves occluded pixels out.")
+    count = PAIRS_2012 if kind in ("disp_occ", "disp_noc") else PAIRS_2015
+    inputs = kitti_pairs(request.inputs) if request.inputs else []
+    return score_pairs(request, pairs, inputs, Rules(count, pooled=True, notes=tuple(notes)))

@@ -1,0 +1,21 @@
+"""Middlebury stereo (Scharstein et al. 2014): errors in the maps' own pixels, averaged by scene."""
+
+from recon.evaluation.report import Report
+from recon.evaluation.request import Request
+from recon.evaluation.stereo_sets import Rules, score_pairs
+from recon.stereo.sets import middlebury_pairs
+
+RULES = Rules(
+    15, notes=("Errors are in the maps' own pixels. Middlebury's table counts full-size ones.",)
+)
+DOWNLOAD = """Download MiddEval3-data-Q.zip and MiddEval3-GT0-Q.zip from
+  https://vision.middlebury.edu/stereo/submit3/
+and unpack both there, so that MiddEval3/trainingQ/Teddy/disp0GT.pfm exists."""
+
+
+def score(request: Request) -> Report:
+    pairs = [pair for pair in middlebury_pairs(request.truth_folder) if pair.truth]
+    if not pairs:
+        raise request.no_truth("Middlebury's scenes with disp0GT.pfm", DOWNLOAD)
+    inputs = middlebury_pairs(request.inputs) if request.inputs else []
+    return score_pairs(request, pairs, inputs, RULES)

@@ -1,0 +1,169 @@
+"""Scoring a stereo benchmark: finding or computing each pair's result, and its errors by region."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from recon.errors import InputError
+from recon.evaluation import maps
+from recon.evaluation.disparity import D1_PIXELS, ERRORS, disparity_errors
+from recon.evaluation.report import Report, Scores
+from recon.evaluation.request import RESULTS_FOLDER, Request
+from recon.formats.depth_maps import DEPTH_SUFFIXES, read_depth
+from recon.formats.images import open_image
+from recon.scene.reading import find
+from recon.stereo.pairs import FOLDER_NAME, PLAIN_OUTPUTS, Pair
+from recon.stereo.sets import StoredPair
+from recon.stereo.settings import StereoSettings
+
+METRICS = (*ERRORS, maps.COVERAGE)
+# By the suffix of their keys.
+REGIONS = {
+    "_bg": "Background",
+    "_fg": "Foreground",
+    "_noc": "Non-occluded",
+    "_noc_bg": "Non-occluded background",
+    "_noc_fg": "Non-occluded foreground",
+}
+MASK_VISIBLE = 255
+
+
+class Rules(NamedTuple):
+    pairs: int  # In the whole benchmark.
+    pooled: bool = False  # Whether a mean is over all pixels at once, and not pair by pair.
+    max_truth: float = math.inf
+    notes: tuple[str, ...] = ()
+
+
+def score_pairs(
+    request: Request, pairs: Sequence[StoredPair], inputs: Sequence[StoredPair], rules: Rules
+) -> Report:
+    """`pairs` have truth; `inputs` are those that `request.inputs` holds."""
+    request.refuse(thresholds=True)
+    pred = request.pred or RESULTS_FOLDER / FOLDER_NAME
+    wanted = request.chosen({pair.name: pair for pair in pairs})
+    if request.inputs:
+        _match_missing(request, [pair for pair in inputs if pair.name in wanted], pred)
+    if pred.is_file() and len(wanted) > 1:
+        raise InputError(
+            f"{pred} is one result for {len(wanted)} pairs. Name its pair with --only."
+        )
+    found = {name: path for name in wanted if (path := _find_result(pred, name))}
+    if not found:
+        raise InputError(
+            f"{pred} holds no result such as {next(iter(wanted))}.pfm or .png. Name the results' "
+            "folder with --pred, or the benchmark's images with --inputs."
+        )
+    items = request.in_threads(
+        "Scoring", lambda name, path: _score_pair(request, wanted[name], path, rules), found
+    )
+    if not (items := {name: scores for name, scores in items.items() if scores}):
+        raise InputError(f"No pair has a true disparity under {rules.max_truth:g}. Give others.")
+    rows, notes = list(items.values()), list(rules.notes)
+    regions = {end: _means(rows, end, rules.pooled) for end in ("", *REGIONS)}
+    means = {key + end: value for end, scores in regions.items() for key, value in scores.items()}
+    parts = {title: regions[end] for end, title in REGIONS.items() if regions[end]}
+    if rules.pooled:
+        parts["Averaged by pair"] = _means(rows, "", pooled=False)
+    if len(found) < len(pairs):
+        notes.append(f"The mean is over {len(found)} of the {len(pairs)} pairs that have truth.")
+    if not (whole := len(found) == len(pairs) == rules.pairs):
+        notes.append(f"The benchmark has {rules.pairs} pairs; its means are not comparable.")
+    if means["coverage"] < 100:
+        notes.append("The results have holes, which were filled from the background.")
+    return Report(request.dataset, METRICS, items, means, parts, {}, whole, tuple(notes))
+
+
+def _find_result(pred: Path, name: str) -> Path | None:
+    """NAME.pfm, the name that `recon stereo` gives one pair, or Middlebury's NAME/disp0*.pfm."""
+    if pred.is_file():
+        return pred
+    stems = name, f"{name}_disparity", f"disp_0/{name}", f"{name}/im0_disparity"
+    found = [x for stem in stems for end in DEPTH_SUFFIXES if (x := pred / (stem + end)).is_file()]
+    if not found and (folder := pred / name).is_dir():
+        truth = find(folder, "disp0GT.pfm") or (find(folder, "calib.txt") and folder / "disp0.pfm")
+        found = [path for path in sorted(folder.glob("disp0*.pfm")) if path != truth]
+    if len(found) > 1:
+        raise InputError(f"{found[0]} and {found[1]} are results for one pair. Move one away.")
+    return found[0] if found else None
+
+
+def _score_pair(request: Request, pair: StoredPair, path: Path, rules: Rules) -> Scores:
+    """Each region's metrics and `pixels`, with its suffix. A region without pixels has none."""
+    assert pair.truth
+    truth, result = read_depth(pair.truth), read_depth(path, request.settings.depth_scale)
+    scored = maps.scored_pixels(truth, pair.truth) & (truth < rules.max_truth)
+    maps.check_size(result, truth.shape, path)
+    filled, regions = maps.fill_holes(result), {"": (truth, scored)}
+    if pair.visible:
+        values = _read_levels(pair.visible, truth.shape)
+        # An 8-bit picture is Middlebury's mask; KITTI's is a second truth.
+        mask = values.dtype == np.uint8
+        seen = np.where(values == MASK_VISIBLE, truth, 0) if mask else read_depth(pair.visible)
+        regions["_noc"] = seen, seen > 0
+    if pair.objects:
+        front = _read_levels(pair.objects, truth.shape) > 0
+        for end, (true, inside) in list(regions.items()):
+            regions |= {f"{end}_bg": (true, inside & ~front), f"{end}_fg": (true, inside & front)}
+    if request.out:
+        picture = maps.error_picture(np.abs(filled - truth), scored, D1_PIXELS)
+        maps.write_error_map(request.out, pair.name, picture)
+    scores: Scores = {}
+    for end, (true, inside) in regions.items():
+        if pixels := np.count_nonzero(inside):
+            row = disparity_errors(filled[inside], true[inside])
+            row |= {"coverage": float(100 * np.mean(result[inside] > 0)), "pixels": int(pixels)}
+            scores |= {key + end: value for key, value in row.items()}
+    return scores
+
+
+def _read_levels(path: Path, size: tuple[int, ...]) -> np.ndarray:
+    with open_image(path) as image:
+        levels = np.asarray(image if image.mode[0] in "IP" else image.convert("L"))
+    if levels.shape != size:
+        raise InputError(f"{path} is not of the size of its true disparity. Copy it again.")
+    return levels
+
+
+def _means(rows: list[Scores], end: str, pooled: bool) -> Scores:
+    rows = [row for row in rows if f"pixels{end}" in row]
+    weights = [row[f"pixels{end}"] if pooled else 1 for row in rows]
+    return {
+        metric.key: sum(w * row[metric.key + end] for w, row in zip(weights, rows, strict=True))
+        / sum(weights)
+        for metric in METRICS
+        if rows
+    }
+
+
+def _match_missing(request: Request, pairs: Sequence[StoredPair], pred: Path) -> None:
+    """Unless every pair has a result, match all, so that a mean never mixes two methods."""
+    planned = {}
+    for pair in pairs:
+        outputs = {kind: pred / kind / (pair.name + end) for kind, end in PLAIN_OUTPUTS.items()}
+        outputs["disparity"] = pred / f"{pair.name}.pfm"
+        if pair.left and pair.right:
+            planned[pair.name] = Pair(pair.left, pair.right, None, [], outputs)
+    if not planned:
+        raise InputError(
+            f"{request.inputs} holds the images of no pair that has truth. Give --inputs the "
+            "benchmark's own folder."
+        )
+    results = {name: _find_result(pred, name) for name in planned}
+    if all(results.values()):
+        return
+    for name, result in results.items():
+        outputs = planned[name].outputs
+        if result and not (result == outputs["disparity"] and outputs["confidence"].is_file()):
+            raise InputError(
+                f"{result} is not of the kind that --inputs computes, and would be replaced. "
+                "Give another --pred, or leave out --inputs."
+            )
+    from recon.stereo.job import match_pairs
+
+    weights = request.mvs.weights or StereoSettings.weights
+    settings = StereoSettings(weights, request.mvs.device, stages=request.mvs.stages)
+    match_pairs(list(planned.values()), settings, request.progress)
