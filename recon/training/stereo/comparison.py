@@ -1,0 +1,71 @@
+"""`recon compare-stereo`: each published network, plain and cascaded, under one small budget."""
+
+import functools
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from recon.networks.stereo.network import StereoNet
+from recon.networks.stereo.settings import VARIANTS, StereoNetSettings
+from recon.progress import Progress, silent
+from recon.stereo.models import as_model
+from recon.training.comparison import Comparison, Variant, compare
+from recon.training.loop import Task
+from recon.training.stereo.job import build_task, open_data, score_samples
+from recon.training.stereo.settings import StereoComparisonSettings
+
+VALIDATION_SAMPLES = 32
+COLUMNS = {"epe": "EPE px", "bad3": "bad3 %", "seconds": "Pair s", "megabytes": "Pair MB"}
+TITLES = {"psmnet": "PSMNet", "gwcnet": "GwcNet", "ganet": "GA-Net"}
+
+
+def compare_stereo(
+    out: str | Path,
+    settings: StereoComparisonSettings = StereoComparisonSettings(),
+    progress: Progress = silent,
+) -> Comparison:
+    """Train the variants on the same samples in the same order, or go on with those in `out`."""
+    data = open_data(settings.data, settings.max_disparity, settings.training, VALIDATION_SAMPLES)
+    sizes = {"width": settings.width, "max_disparity": settings.max_disparity}
+
+    def validate(network: StereoNet, device: torch.device) -> dict[str, float]:
+        scores = score_samples(as_model(network, device), data.validation())
+        return scores | pair_cost(network, device, settings.cost_size)
+
+    def task(name: str) -> Task:
+        network = StereoNet(replace(VARIANTS[name], **sizes))  # type: ignore[arg-type]
+        return replace(build_task(network, data), validate=validate)
+
+    variants = [
+        Variant(name, _labels(VARIANTS[name]), functools.partial(task, name))
+        for name in dict.fromkeys(settings.variants)
+    ]
+    recipe = {"batch": settings.data.batch, **data.recipe, **sizes}
+    return compare(variants, out, settings.training, COLUMNS, recipe, progress=progress)
+
+
+def pair_cost(network: StereoNet, device: torch.device, size: tuple[int, int]) -> dict[str, float]:
+    """The seconds for a pair of `size` over the papers' range, and the most that its tensors take
+    at a time. On one CPU thread they are processor seconds, which other programs do not swell."""
+    size = size[0] - size[0] % network.size_multiple, size[1] - size[1] % network.size_multiple
+    images = torch.rand(2, 1, 3, *size, device=device)
+    alone = device.type == "cpu" and torch.get_num_threads() == 1
+    clock = time.process_time if alone else time.perf_counter
+
+    def run() -> float:
+        began = clock()
+        network(*images, StereoNetSettings.max_disparity)[-1].disparity.cpu()
+        return clock() - began
+
+    with torch.profiler.profile(profile_memory=True) as profile:
+        run()
+    events = sorted(profile.events(), key=lambda event: event.time_range.start)
+    held = np.cumsum([(x.self_cpu_memory_usage, x.self_device_memory_usage) for x in events], 0)
+    return {"seconds": run(), "megabytes": float(held.max()) / 1e6}
+
+
+def _labels(variant: StereoNetSettings) -> dict[str, str]:
+    return {"Network": TITLES[variant.family], "Form": "cascaded" if variant.cascaded else "plain"}

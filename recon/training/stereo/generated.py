@@ -1,0 +1,68 @@
+"""Rectified pairs of generated scenes, with exact disparity."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from recon.training.mvs.generated import SCENES_PER_TEXTURE_GROUP, USES, VALIDATION_SEED
+from recon.training.pool import Pool
+from recon.training.scenes.layouts import NEAREST_TRUTH, random_cluster, random_street
+from recon.training.scenes.render import render
+from recon.training.scenes.textures import random_textures, sample_photos
+from recon.training.stereo.samples import Sample
+
+STREET_SHARE = 0.3
+WIDEST_BASELINE = 0.2  # In depths of the nearest surfaces.
+WIDEST_SHIFT = 0.3  # The largest disparity, in widths of the picture.
+
+
+def generated_pair(
+    rng: np.random.Generator,
+    textures: np.ndarray,
+    size: tuple[int, int],
+    max_disparity: float,
+    cuda: bool = False,
+) -> Sample:
+    """Nearly all disparities lie between 1 and a random share of `max_disparity`."""
+    make = random_street if rng.random() < STREET_SHARE else random_cluster
+    layout = make(rng, textures, 2, size)
+    left = render(layout.world, layout.cameras[0], cuda=cuda)
+    known, camera = left.depth > NEAREST_TRUTH, left.camera
+    inverse = np.divide(1, left.depth, out=np.zeros_like(left.depth), where=known)
+    far, near = np.percentile(inverse[known], (1, 99)) if known.any() else (1, 1)
+    high = rng.uniform(0.4, 1) * min(max_disparity, WIDEST_SHIFT * size[1])
+    low, focal = 1 + rng.uniform(0, 0.3) * high, camera.intrinsics[0, 0]
+    baseline = min((high - low) / focal / max(near - far, 1e-6), WIDEST_BASELINE / near)
+    # A principal point further right lowers every disparity alike.
+    offset = focal * baseline * far - low
+    intrinsics, extrinsics = camera.intrinsics.copy(), camera.extrinsics.copy()
+    intrinsics[0, 2] += offset
+    extrinsics[0, 3] -= baseline
+    beside = replace(camera, intrinsics=intrinsics, extrinsics=extrinsics)
+    disparity = (focal * baseline * inverse - offset).clip(0) * known
+    right = render(layout.world, beside, cuda=cuda)
+    return Sample(left.image, right.image, disparity.astype(np.float32))
+
+
+class GeneratedPairs:
+    def __init__(
+        self, batch: int, size: tuple[int, int], limit: float, pool: int, seed: int, cuda: bool
+    ) -> None:
+        self.batch, self.photos = batch, sample_photos()
+        self.make = functools.partial(generated_pair, size=size, max_disparity=limit, cuda=cuda)
+        self.pool = Pool(lambda rng: self.make(rng, self._textures), pool, batch / USES, seed)
+
+    def draw(self, rng: np.random.Generator, step: int) -> list[Sample]:
+        return [self.pool.draw(rng, step) for _ in range(self.batch)]
+
+    def validation(self, count: int) -> list[Sample]:
+        """Pairs that are the same for every run, and in none's training data."""
+        rng = np.random.default_rng(VALIDATION_SEED)
+        textures = random_textures(rng, 3, self.photos)
+        return [self.make(rng, textures) for _ in range(count)]
+
+    @functools.cached_property
+    def _textures(self) -> np.ndarray:
+        groups = max(round(self.pool.size / SCENES_PER_TEXTURE_GROUP), 1)
+        return random_textures(np.random.default_rng(self.pool.seed), groups, self.photos)

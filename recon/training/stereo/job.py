@@ -1,0 +1,136 @@
+"""`recon train stereo`."""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recon.background import read_ahead
+from recon.errors import InputError
+from recon.evaluation.disparity import ERRORS, disparity_errors
+from recon.evaluation.report import mean_scores
+from recon.formats.weights import Weights
+from recon.networks.cascade.network import Cascade
+from recon.networks.stereo.network import StereoNet
+from recon.networks.stereo.settings import VARIANTS, StereoNetSettings
+from recon.progress import Progress, silent
+from recon.runtime import choose_device
+from recon.stereo.models import StereoModel, as_model, find_weights, identity, load_network
+from recon.training.loop import Task, TrainingResult, seeded, train
+from recon.training.settings import TrainingSettings
+from recon.training.stereo.datasets import read_sample, read_training_set
+from recon.training.stereo.generated import GeneratedPairs
+from recon.training.stereo.objectives import published_loss, rectified_cascade_loss
+from recon.training.stereo.samples import Sample, collate
+from recon.training.stereo.settings import (
+    CPU_BATCH,
+    GPU_BATCH,
+    StereoDataSettings,
+    StereoNetworkChoice,
+)
+
+VALIDATION_SAMPLES = 8  # Of generated scenes.
+READERS = 8
+CACHED_PAIRS = 16  # A set this small is decoded once.
+
+
+@dataclass(frozen=True)
+class Data:
+    draw: Callable[[np.random.Generator, int], list[Sample]]  # The samples of a step.
+    validation: Callable[[], Iterable[Sample]]
+    generated: bool
+    recipe: dict[str, Any]
+
+
+def train_stereo(
+    out: str | Path,
+    settings: TrainingSettings | None = None,
+    network: StereoNetworkChoice = StereoNetworkChoice(),
+    data: StereoDataSettings = StereoDataSettings(),
+    progress: Progress = silent,
+) -> TrainingResult:
+    """Train a stereo network into the folder `out`, or resume the run there.
+
+    Without `settings`, the rate is `network.suited_rate`. The scores are those of `score_samples`.
+    """
+    settings = settings or TrainingSettings(rate=network.suited_rate)
+    start = find_weights(network.weights) if network.weights else None
+    with seeded(settings.seed):
+        learner = _build_network(network, start)
+    sizes = learner.settings if isinstance(learner, StereoNet) else StereoNetSettings()
+    task = build_task(learner, open_data(data, sizes.max_disparity, settings))
+    return train(replace(task, start=start.path if start else None), out, settings, progress)
+
+
+def build_task(network: Cascade | StereoNet, data: Data) -> Task:
+    # The published networks learn from real pictures as they are, as in their papers.
+    published: Any = functools.partial(published_loss, effects=data.generated)
+    return Task(
+        network,
+        *identity(network),
+        lambda rng, step: collate(data.draw(rng, step)),
+        rectified_cascade_loss if isinstance(network, Cascade) else published,
+        lambda trained, device: score_samples(as_model(trained, device), data.validation()),
+        data.recipe,
+    )
+
+
+def open_data(
+    data: StereoDataSettings,
+    max_disparity: int,
+    settings: TrainingSettings,
+    validation_samples: int = VALIDATION_SAMPLES,
+) -> Data:
+    device = choose_device(settings.device).type
+    batch = data.batch or (CPU_BATCH if device == "cpu" else GPU_BATCH)
+    if not data.folders:
+        cuda = device == "cuda"
+        pairs = GeneratedPairs(batch, data.crop, max_disparity, data.pool, settings.seed, cuda)
+        validation = functools.cache(lambda: pairs.validation(validation_samples))
+        return Data(pairs.draw, validation, True, {"data": "generated", "crop": data.crop})
+
+    splits = [read_training_set(Path(folder)) for folder in data.folders]
+    stored, held_out = ([pair for split in splits for pair in split[part]] for part in (0, 1))
+    read = functools.lru_cache(CACHED_PAIRS)(read_sample)
+
+    def draw(rng: np.random.Generator, step: int) -> list[Sample]:
+        chosen = [stored[index] for index in rng.integers(len(stored), size=batch)]
+        return [sample.cropped(data.crop, rng) for sample in read_ahead(read, chosen, READERS)]
+
+    recipe = {"data": f"of {len(stored)} pairs", "crop": data.crop}
+    return Data(draw, lambda: read_ahead(read, held_out), False, recipe)
+
+
+def score_samples(model: StereoModel, samples: Iterable[Sample]) -> dict[str, float]:
+    """Means over the samples, of the network's own answer where the truth is in its range."""
+    rows = []
+    for sample in samples:
+        known = (sample.disparity > 0) & (sample.disparity < model.widest)
+        if known.any():
+            truth = sample.disparity[known]
+            high = min(1.25 * float(truth.max()), sample.left.shape[1])
+            (guess,) = model.match(sample.left, sample.right, high)
+            rows.append(disparity_errors(guess.disparity[known], truth))
+    return mean_scores(rows, ERRORS) if rows else {}
+
+
+def _build_network(choice: StereoNetworkChoice, start: Weights | None) -> Cascade | StereoNet:
+    given = {name: getattr(choice, name) for name in ("width", "max_disparity")}
+    changes = {name: value for name, value in given.items() if value is not None}
+    if start is None and choice.model in VARIANTS:
+        return StereoNet(replace(VARIANTS[choice.model], **changes))
+    if changes:
+        option = next(iter(changes)).replace("_", "-")
+        raise InputError(
+            f"--{option} shapes a new published network. Give it with --model, such as "
+            "cas-gwcnet, and without --weights."
+        )
+    network = load_network(start) if start else Cascade()
+    if start and choice.model not in (StereoNetworkChoice.model, identity(network)[0]):
+        raise InputError(
+            f"{start.path} holds another network than {choice.model}. Leave --model out."
+        )
+    return network

@@ -1,0 +1,60 @@
+"""Which stereo network is trained, and on what."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from recon.errors import InputError
+from recon.networks.stereo.settings import MODELS, VARIANTS, StereoNetSettings
+from recon.training.mvs.settings import FRESH_RATE, _check_size
+from recon.training.settings import TrainingSettings, check_positive
+
+TUNING_RATE = 3e-4
+GPU_BATCH, CPU_BATCH = 8, 2
+COMPARISON_BUDGET = TrainingSettings(steps=200, rate=FRESH_RATE)
+
+
+@dataclass(frozen=True)
+class StereoNetworkChoice:
+    model: str = MODELS[0]  # The default gives way to `weights`.
+    weights: str | Path | None = None  # To start from: "default", "kitti" or a file.
+    # For the published networks; see `StereoNetSettings`.
+    width: int | None = None
+    max_disparity: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.model not in MODELS:
+            raise InputError(f"--model is {self.model!r}. Choose from {', '.join(MODELS)}.")
+
+    @property
+    def suited_rate(self) -> float:
+        """Trained weights need small steps, or they forget."""
+        return TUNING_RATE if self.weights else FRESH_RATE
+
+
+@dataclass(frozen=True)
+class StereoDataSettings:
+    folders: Sequence[str | Path] = ()  # KITTI, Middlebury or Scene Flow; else generated.
+    batch: int | None = None  # None suits the device.
+    crop: tuple[int, int] = (256, 512)  # Height and width.
+    pool: int = 200  # Generated pairs held in memory at a time.
+
+    def __post_init__(self) -> None:
+        check_positive(self, "batch", "pool")
+        _check_size("--crop", self.crop)
+
+
+@dataclass(frozen=True)
+class StereoComparisonSettings:
+    variants: Sequence[str] = tuple(VARIANTS)
+    width: int = 8
+    max_disparity: int = 64  # In training. Time and memory are measured at the papers' 192.
+    data: StereoDataSettings = StereoDataSettings(batch=1, crop=(64, 160))
+    training: TrainingSettings = COMPARISON_BUDGET
+    cost_size: tuple[int, int] = (256, 512)  # Of the pair whose time and memory are measured.
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.variants if name not in VARIANTS]:
+            raise InputError(f"--variant is {unknown[0]!r}. Choose from {', '.join(VARIANTS)}.")
+        StereoNetSettings(width=self.width, max_disparity=self.max_disparity)
+        _check_size("--cost-size", self.cost_size)
