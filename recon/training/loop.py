@@ -1,6 +1,7 @@
 """The one training loop. A `Task` says what to train, on which data, and how to score it."""
 
 import copy
+import hashlib
 import json
 import logging
 import math
@@ -20,7 +21,7 @@ from torch import nn
 
 from recon.errors import InputError, RunError
 from recon.formats.files import make_writable_folder, write_text
-from recon.formats.weights import write_weights
+from recon.formats.weights import read_weights, write_weights
 from recon.progress import Progress, silent
 from recon.runtime import reused_memory
 from recon.training.checkpoints import (
@@ -117,6 +118,7 @@ class _Run:
             networks["averaged"] = self.result
         fixed = {name: getattr(settings, name) for name in ("optimiser", "averaging", "seed")}
         recipe = {"model": task.model, **task.network_settings, **task.data_settings, **fixed}
+        recipe["first weights"] = _fingerprint(task.start) if task.start else "random"
         self.state = RunState(recipe, networks, build_optimisers(self.network, settings.optimiser))
         self._open_folder()
         processes.follow_leader(list(networks.state_dict().values()))
@@ -247,6 +249,14 @@ class _Run:
         write_text(self.out / HISTORY, json.dumps(report, indent=1))
         if history.losses:
             plot_history(self.out / PLOT, history)
+
+
+def _fingerprint(path: Path) -> str:
+    """Of a weights file's tensors alone, since the order of its header varies."""
+    digest = hashlib.sha256()
+    for _, tensor in sorted(read_weights(path).tensors.items()):
+        digest.update(tensor.float().numpy(force=True).tobytes())
+    return digest.hexdigest()[:12]
 
 
 def _works_ahead(device: torch.device) -> bool:

@@ -8,7 +8,6 @@ from recon.completion.projection import project_scan
 from recon.errors import InputError
 from recon.formats.depth_maps import read_depth, write_depth
 from recon.formats.images import write_image
-from recon.formats.weights import shipped_weights
 from recon.networks.completion.loading import load_completion_network
 from recon.networks.completion.settings import CompletionNetworkSettings
 from recon.training.completion import generated
@@ -61,7 +60,7 @@ def folders(tmp_path):
 
 
 def test_tuning_improves_the_scores_and_resumes(cli, tmp_path, folders):
-    start = ["--weights", shipped_weights("completion"), "--out", tmp_path / "run"]
+    start = ["--weights", "default", "--out", tmp_path / "run"]
     first = cli("train", "completion", *folders, *start, "--steps", 1, "--rate", 1e-9)
     second = cli("train", "completion", *folders, *start, "--steps", 25, "--rate", 2e-3)
     assert (first.status, second.status) == (0, 0) and "Going on from step 1" in second.err
@@ -120,7 +119,7 @@ def test_the_full_layout_is_found_across_archives_without_its_validation_set(tmp
         (["--data", "uneven"], "is 9×9"),
         (["--crop", 100, 64], "multiples of 32"),
         (["--batch", 0], "batch is 0"),
-        (["--weights", shipped_weights("completion"), "--host", "s2d", "--width", 0.1], "not fit"),
+        (["--weights", "default", "--host", "s2d", "--width", 0.1], "not fit"),
     ],
 )
 def test_bad_input_is_named_before_training(cli, tmp_path, monkeypatch, options, cause):

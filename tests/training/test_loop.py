@@ -89,6 +89,10 @@ def test_nothing_stored_is_overwritten(tmp_path):
         train(replace(toy_task(), network_settings={"width": 8}), tmp_path, SHORT)
     with pytest.raises(InputError, match="overwrite its start"):
         train(replace(toy_task(), start=result.weights), tmp_path, SHORT)
+    other = tmp_path / "other.safetensors"
+    other.write_bytes(stored)
+    with pytest.raises(InputError, match="first weights random"):
+        train(replace(toy_task(), start=other), tmp_path, SHORT)
     checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
     with pytest.raises(InputError, match="truncated"):
         train(toy_task(), tmp_path, SHORT)

@@ -60,7 +60,8 @@ def command(
     """Train depth completion on generated scenes and on real frames.
 
     The network is the one in --weights, or else of the shipped kind; --host, --width and the DFU
-    options change it. Give --weights a trained host and add --dfu to start DFU from it.
+    options change it. Give --weights a trained host and add --dfu to start DFU from it. The
+    shipped weights are --weights default and --weights kitti.
     """
     settings = TrainingSettings(
         steps, minutes, optimiser, rate, averaging, validate_every, seed, device, compile
@@ -68,9 +69,11 @@ def command(
     samples = CompletionDataSettings(batch, crop, real_share)
 
     from recon.networks.completion.loading import load_completion_network
-    from recon.training.completion.job import train_completion
+    from recon.training.completion.job import train_completion, weights_path
 
-    network = load_completion_network(weights).settings if weights else CompletionNetworkSettings()
+    network = CompletionNetworkSettings()
+    if weights:
+        network = load_completion_network(weights_path(weights)).settings
     chosen: dict = {
         "host": host,
         "width": width,

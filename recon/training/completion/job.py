@@ -1,6 +1,8 @@
 """`recon train completion`."""
 
 import functools
+import os
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from recon.completion.completer import NAMED_WEIGHTS
 from recon.errors import InputError
+from recon.formats.weights import shipped_weights
 from recon.networks.completion.loading import MODEL, load_completion_network, start_from_host
 from recon.networks.completion.network import CompletionNetwork
 from recon.networks.completion.settings import CompletionNetworkSettings
@@ -46,6 +50,7 @@ def train_completion(
     """
     settings, data = settings or TrainingSettings(), data or CompletionDataSettings()
     cuda = choose_device(settings.device).type == "cuda"
+    start = weights_path(start) if start else None
     trained = load_completion_network(start) if start else None
     with seeded(settings.seed):
         learner = CompletionNetwork(network or (trained.settings if trained else None))
@@ -66,10 +71,16 @@ def train_completion(
         _batches(real, read, data, settings.seed, cuda),
         completion_loss,
         validate,
-        {"real frames": len(real), "crop": data.crop},
-        Path(start) if start else None,
+        {"real frames": _summary(real), "crop": data.crop},
+        start,
     )
     return train(task, out, settings, progress)
+
+
+def weights_path(start: str | Path) -> Path:
+    """A file, or the shipped weights "default" or "kitti"."""
+    name = NAMED_WEIGHTS.get(str(start))
+    return shipped_weights(name) if name else Path(start)
 
 
 def _real_frames(
@@ -99,6 +110,12 @@ def _real_frames(
         frame.check_headers()
         progress("Checking frames", done, len(frames))
     return real, held_out
+
+
+def _summary(frames: Sequence[StoredFrame]) -> str | int:
+    """What tells one set of frames from another, wherever it is moved."""
+    names = os.fsencode(" ".join(frame.truth.name for frame in frames))
+    return f"{len(frames)} (checksum {zlib.crc32(names):08x})" if frames else 0
 
 
 def _batches(

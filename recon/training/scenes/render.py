@@ -73,7 +73,7 @@ def _cuda_draw() -> Any:
     """`shader.draw` for a GPU, or None where numba cannot use one."""
     try:
         from numba import cuda
-    except ImportError:
+    except (ImportError, AttributeError):  # numba-cuda 0.30 needs a name that NumPy 2.5 lacks.
         return None
     if not cuda.is_available():
         return None
