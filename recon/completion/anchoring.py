@@ -20,8 +20,8 @@ class Anchored:
     scan: np.ndarray  # (H, W): the points that the view sees.
     correction: np.ndarray  # (H, W): the factor that takes stereo depth to the scan's.
     refuted: np.ndarray  # (H, W) bool: stereo depth that the scan shows to be wrong.
-    overlap: int  # Points that look visible and fall on stereo depth,
-    agreeing: int  # and those of them that agree with it.
+    # (N,) log(scan / stereo) at the points that look visible and fall on stereo depth.
+    differences: np.ndarray
 
 
 def anchor(stereo: np.ndarray, sighting: Sighting) -> Anchored:
@@ -51,7 +51,7 @@ def anchor(stereo: np.ndarray, sighting: Sighting) -> Anchored:
         local = pooled(close, difference[close] - mean, POOLED_POINTS) / count
         # Only what stands out from the noise is corrected: stereo is often the finer of the two.
         doubt = 2 * noise / np.sqrt(count)
-        correction = np.exp(mean + local - local.clip(-doubt, doubt))
+        correction = np.exp(mean + local**3 / (local**2 + doubt**2 + 1e-12))
         before = seen & (difference < -AGREEMENT)
         refuted = pooled(before, 1, 6) > 2 * pooled(agrees, 1, 6) + PRIOR_POINTS
-    return Anchored(visible, correction, refuted, int(seen.sum()), int((agrees & seen).sum()))
+    return Anchored(visible, correction, refuted, difference[seen])

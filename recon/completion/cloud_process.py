@@ -1,7 +1,7 @@
 """Writing clouds in a second process.
 
-Open3D takes longer to import than a frame takes from start to end, and holds Python's lock
-while it writes. `multiprocessing` would run the caller's script again, hence the plain pipe.
+There Open3D loads while torch does here, and writes without holding up Python's threads.
+`multiprocessing` would run the caller's script again, hence the plain pipe.
 """
 
 import os
@@ -11,6 +11,7 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 
 from recon.errors import ReconError, RunError
 from recon.formats.clouds import Cloud, load_open3d, write_cloud
@@ -51,6 +52,8 @@ class CloudProcess:
 def _serve() -> None:
     replies = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # Open3D prints to standard output.
+    # Most of Open3D's import goes to a part that this process never uses.
+    sys.modules["open3d.ml"] = ModuleType("open3d.ml")
     with suppress(ReconError):  # It fails again, and is reported, at the first cloud.
         load_open3d()
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # The parent has gone.

@@ -1,11 +1,11 @@
-"""Depth completion from files to files. Threads read and write while the network runs."""
+"""Depth completion from files to files."""
 
 import logging
+import threading
 import time
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from recon.completion.cloud import frame_cloud
 from recon.completion.cloud_process import CloudProcess
-from recon.completion.coverage import Coverage, measure_coverage
+from recon.completion.coverage import measure_coverage
 from recon.completion.frames import Frame, plan_frames, read_frame
 from recon.completion.settings import CompletionSettings
 from recon.errors import InputError, RunError
@@ -25,12 +25,11 @@ from recon.progress import Progress, silent
 from recon.scene.camera import Camera
 
 if TYPE_CHECKING:
-    from recon.completion.completer import DepthCompleter
+    from recon.completion.completer import CompletedDepth
 
 log = logging.getLogger("recon")
 
 STEP = "Completing"
-MAX_UNWRITTEN = 2  # Frames.
 
 
 @dataclass(frozen=True)
@@ -46,14 +45,6 @@ class CompletedFrame:
 class CompletionResult:
     frames: list[CompletedFrame]
     seconds: float
-
-
-@dataclass(frozen=True)
-class _Loaded:
-    frame: Frame
-    image: np.ndarray
-    sparse: np.ndarray
-    coverage: Coverage
 
 
 def complete(
@@ -72,45 +63,11 @@ def complete(
     began, settings = time.perf_counter(), settings or CompletionSettings()
     out, calibration = (None if path is None else Path(path) for path in (out, calibration))
     frames = plan_frames(Path(image), Path(sparse), out, calibration, settings)
-    with ExitStack() as stack:
-        wanted = "cloud" in frames[0].outputs
-        clouds = stack.enter_context(closing(CloudProcess())) if wanted else None
-        reader, writer = (stack.enter_context(ThreadPoolExecutor(1)) for _ in range(2))
-        upcoming = reader.submit(_load, frames[0], settings)
-        if len(frames) == 1:
-            upcoming.result()
-        # Only now, so that bad input is refused at once and Open3D loads alongside.
-        from recon.completion.completer import DepthCompleter
-        from recon.runtime import inference
-
-        completer = DepthCompleter(settings)
-        for path in frames[0].outputs.values():
-            make_writable_folder(path.parent)
-        stack.enter_context(inference())
-        writing: deque[Future[CompletedFrame]] = deque()
-        done: list[CompletedFrame] = []
-        failures: list[InputError] = []
-        for index in range(len(frames)):
-            progress(STEP, index, len(frames))
-            current = upcoming
-            if index + 1 < len(frames):
-                upcoming = reader.submit(_load, frames[index + 1], settings)
-            try:
-                loaded = current.result()
-            except InputError as error:
-                log.warning("Skipping a frame: %s", error)
-                failures.append(error)
-                continue
-            depth = completer.dense_depth(loaded.image, loaded.sparse, loaded.coverage)
-            writing.append(writer.submit(_write, loaded, depth, completer, clouds))
-            if settings.heatmaps:
-                completer.draw_heatmaps(
-                    loaded.image, loaded.sparse, loaded.frame.outputs["heatmaps"]
-                )
-            if len(writing) > MAX_UNWRITTEN:
-                done.append(writing.popleft().result())
-        done += [future.result() for future in writing]
-        progress(STEP, len(frames), len(frames))
+    wanted = "cloud" in frames[0].outputs
+    with closing(CloudProcess()) if wanted else nullcontext() as clouds:
+        outcomes = _complete_frames(frames, settings, clouds, progress)
+    done = [outcome for outcome in outcomes if isinstance(outcome, CompletedFrame)]
+    failures = [outcome for outcome in outcomes if isinstance(outcome, InputError)]
     if failures:
         raise InputError(
             f"{len(failures)} of {len(frames)} frames could not be used, and {len(done)} were "
@@ -124,16 +81,59 @@ def complete(
     return CompletionResult(done, time.perf_counter() - began)
 
 
-def _load(frame: Frame, settings: CompletionSettings) -> _Loaded:
-    image, sparse = read_frame(frame, settings)
-    return _Loaded(frame, image, sparse, measure_coverage(sparse))
+def _complete_frames(
+    frames: list[Frame],
+    settings: CompletionSettings,
+    clouds: CloudProcess | None,
+    progress: Progress,
+) -> list[CompletedFrame | InputError]:
+    only = read_frame(frames[0], settings) if len(frames) == 1 else None
+    # Only now, so that bad input is refused at once and Open3D loads alongside.
+    import torch
+
+    from recon.completion.completer import DepthCompleter
+    from recon.completion.workers import frame_workers
+    from recon.runtime import inference
+
+    completer, drawing = DepthCompleter(settings), threading.Lock()
+    for path in frames[0].outputs.values():
+        make_writable_folder(path.parent)
+
+    def work(frame: Frame, turn: AbstractContextManager) -> CompletedFrame | InputError:
+        try:
+            image, sparse = only or read_frame(frame, settings)
+        except InputError as error:
+            log.warning("Skipping a frame: %s", error)
+            return error
+        coverage = measure_coverage(sparse)
+        with turn, torch.inference_mode():
+            depth = completer.dense_depth(image, sparse, coverage)
+            if settings.heatmaps:
+                with drawing:
+                    completer.draw_heatmaps(image, sparse, frame.outputs["heatmaps"])
+        completed = completer.finish(depth, sparse, coverage)
+        return _write(frame, image, sparse, completed, settings, clouds)
+
+    progress(STEP, 0, len(frames))
+    with inference():
+        outcomes = [work(frames[0], nullcontext())]
+        progress(STEP, 1, len(frames))
+        with frame_workers(completer.device) as (pool, turn):
+            for outcome in pool.map(work, frames[1:], repeat(turn)):
+                outcomes.append(outcome)
+                progress(STEP, len(outcomes), len(frames))
+    return outcomes
 
 
 def _write(
-    loaded: _Loaded, depth: np.ndarray, completer: "DepthCompleter", clouds: CloudProcess | None
+    frame: Frame,
+    image: np.ndarray,
+    sparse: np.ndarray,
+    completed: "CompletedDepth",
+    settings: CompletionSettings,
+    clouds: CloudProcess | None,
 ) -> CompletedFrame:
-    settings, files = completer.settings, dict(loaded.frame.outputs)
-    completed = completer.finish(depth, loaded.sparse, loaded.coverage)
+    files = dict(frame.outputs)
     depth, confidence = completed.depth, completed.confidence
     limit = np.float32(largest_depth(files["depth"], settings.depth_scale))
     if (beyond := depth > limit).any():
@@ -148,14 +148,14 @@ def _write(
     write_pfm(files["confidence"], confidence)
     write_preview(files["preview"], colour_depth(depth, trusted))
     points = 0
-    if clouds and loaded.frame.calibration:
-        camera = Camera(loaded.frame.calibration.intrinsics, np.eye(4), depth.shape)
-        cloud = frame_cloud(loaded.image, depth, trusted, camera)
+    if clouds and frame.calibration:
+        camera = Camera(frame.calibration.intrinsics, np.eye(4), depth.shape)
+        cloud = frame_cloud(image, depth, trusted, camera)
         if points := len(cloud):
             clouds.write(files["cloud"], cloud)
         else:
             log.warning("%s is not written: no pixel is confident enough.", files.pop("cloud"))
-    measured = loaded.sparse[loaded.sparse > 0]
+    measured = sparse[sparse > 0]
     return CompletedFrame(
         files, len(measured), float(np.median(measured)), float(trusted.mean()), points
     )

@@ -26,7 +26,7 @@ MIN_SIDE = 32
 # The first size is small enough to bring the measurements' spacing down to this, in pixels.
 MAX_SPACING = 32
 # The network sees this far beyond the outermost measurements, in pixels.
-MARGIN = 16
+MARGIN = 8
 
 
 def predict_depth(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from recon.background import write_behind
-from recon.completion.anchoring import anchor
+from recon.completion.anchoring import AGREEMENT, anchor
 from recon.completion.completer import DepthCompleter
 from recon.completion.holes import fill_holes
 from recon.completion.settings import CompletionSettings
@@ -20,8 +20,10 @@ from recon.progress import Progress
 from recon.runtime import inference
 from recon.scene.scene import Scene
 
-# Where a scan meets stereo depth, they must agree this often, once they meet at enough points.
-MIN_AGREEMENT, MIN_OVERLAP = 0.25, 50
+# Where a scan meets stereo depth, this share must agree with it, and at most this share may float
+# well before it, where the cameras saw nothing. Every few points are counted, if there are enough.
+MIN_AGREEING, MAX_FLOATING, WELL_BEFORE = 0.25, 0.15, 0.12
+THINNING, MIN_COUNTED = 4, 30
 
 
 class CompletionStep:
@@ -37,7 +39,7 @@ class CompletionStep:
 
     def write(self, run: RunFolder, record: RunRecord, progress: Progress) -> RunRecord:
         """Write each view's completed maps, and give the record that makes fusion read them."""
-        filled = used = overlap = agreeing = 0
+        filled, used, differences = 0, 0, []
         for kind in COMPLETED_MAPS:
             (run.path / kind).mkdir(parents=True, exist_ok=True)
         progress("Completion", 0, len(record.views))
@@ -52,7 +54,7 @@ class CompletionStep:
                     known = filtered * anchored.correction * ~anchored.refuted
                     confidence = confidence * ~anchored.refuted
                     used += int(np.count_nonzero(scan))
-                    overlap, agreeing = overlap + anchored.overlap, agreeing + anchored.agreeing
+                    differences.append(anchored.differences[::THINNING].copy())
                 fill = fill_holes(self.completer, run.read_map("images", view), known, scan, camera)
                 new = fill.confidence > 0
                 filled += int(new.sum())
@@ -60,12 +62,23 @@ class CompletionStep:
                 for kind, values in zip(COMPLETED_MAPS, maps, strict=True):
                     submit(write_pfm, run.file(kind, view.id), values)
                 progress("Completion", done, len(record.views))
-        if overlap >= MIN_OVERLAP and agreeing < MIN_AGREEMENT * overlap:
-            raise InputError(
-                f"{self.settings.lidar} does not fit the photographs: where both give a depth, "
-                f"they agree at {agreeing / overlap:.0%} of the points. {FRAME_REMEDY} "
-                "The depth maps are kept for the next run."
-            )
+        if self.lidar:
+            _check_fit(self.settings.lidar, np.concatenate(differences))
         return replace(
             record, completion=CompletionRecord(self.completer.weights.name, filled, used)
+        )
+
+
+def _check_fit(scan: object, differences: np.ndarray) -> None:
+    if len(differences) < MIN_COUNTED:
+        return
+    agreeing, floating = (
+        np.mean(np.abs(differences) < AGREEMENT),
+        np.mean(differences < -WELL_BEFORE),
+    )
+    if agreeing < MIN_AGREEING or floating > MAX_FLOATING:
+        raise InputError(
+            f"{scan} does not fit the photographs: where both give a depth, {agreeing:.0%} of its "
+            f"points agree and {floating:.0%} float before the surface. {FRAME_REMEDY} "
+            "The depth maps are kept for the next run."
         )

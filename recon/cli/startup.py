@@ -1,0 +1,18 @@
+"""Settings for the whole process, which the program may make but a library must not."""
+
+import atexit
+import ctypes
+import gc
+import platform
+
+M_ARENA_MAX = -8  # A parameter of glibc's mallopt(3).
+
+
+def tune_process() -> None:
+    """Call it before importing torch."""
+    # Searching torch's objects for cycles takes most of a second, at import and again at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    if platform.libc_ver()[0] == "glibc":
+        # With one heap, `runtime.reused_memory` serves every thread.
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)

@@ -1,0 +1,125 @@
+"""`recon mvs --complete` and `--lidar`, on a generated room with blank walls."""
+
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from benchmarks.completion_chain import score, write_room
+from recon.completion.anchoring import anchor
+from recon.completion.planes import blank_planes
+from recon.completion.visibility import Sighting
+from recon.formats.clouds import Cloud, write_cloud
+from recon.formats.depth_maps import write_depth
+from recon.formats.scans import read_scan
+from recon.mvs.job import fuse, reconstruct
+from recon.mvs.settings import MvsSettings
+
+NEAR = 0.03  # Metres; three pixels at this size.
+Y, X = np.indices((160, 200))
+WALL = (1 / (0.25 + 2e-4 * X)).astype(np.float32)
+NO_SCAN = np.zeros_like(WALL)
+
+
+@pytest.fixture(scope="module")
+def room(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("room")
+    views = write_room(folder, 1, (360, 480), 4)
+    cloud = read_scan(reconstruct(folder / "scene", folder / "run").cloud)
+    scene, scan = folder / "scene", folder / "scan.ply"
+    return SimpleNamespace(scene=scene, scan=scan, views=views, plain=score(cloud, views, NEAR))
+
+
+@pytest.fixture
+def run(room, tmp_path):
+    return shutil.copytree(room.scene.with_name("run"), tmp_path / "run")
+
+
+def scored(room, run):
+    return score(read_scan(run / "cloud.ply"), room.views, NEAR)
+
+
+def test_blank_walls_gain_completeness_while_accuracy_holds(cli, room, run):
+    stereo = (run / "depth_est/00000001.pfm").read_bytes()
+    result = cli("mvs", room.scene, "--out", run, "--complete")
+    assert result.status == 0 and "Filled" in result.out
+    completed = scored(room, run)
+    assert completed.walls > room.plain.walls + 0.25
+    assert completed.precision > room.plain.precision - 0.01
+    assert (run / "depth_est/00000001.pfm").read_bytes() == stereo
+
+
+def test_fusing_again_keeps_the_fill_and_a_plain_run_drops_it(room, run, monkeypatch):
+    settings = MvsSettings(complete=True)
+    cloud = reconstruct(room.scene, run, settings).cloud.read_bytes()
+    monkeypatch.setattr("torch.nn.Module.__call__", None)
+    assert fuse(run).cloud.read_bytes() == cloud
+    monkeypatch.undo()
+    assert reconstruct(room.scene, run, replace(settings, complete=False)).record.completion is None
+    assert scored(room, run) == room.plain and not list(run.glob("completed/*/*"))
+
+
+def test_a_scan_fills_the_walls_and_their_far_side_stays_hidden(cli, room, run):
+    assert (read_scan(room.scan)[:, 2] > 1.7).mean() > 0.1
+    assert cli("mvs", room.scene, "--out", run, "--lidar", room.scan).status == 0
+    anchored = scored(room, run)
+    assert anchored.walls > 0.9 and anchored.precision > room.plain.precision - 0.01
+    assert (read_scan(run / "cloud.ply")[:, 2] > 1.7).mean() < 1e-3
+
+
+def test_sparse_maps_of_another_size_serve_as_well(cli, room, run, tmp_path):
+    (tmp_path / "maps").mkdir()
+    for number, view in enumerate(room.views):
+        sparse = np.zeros((1080, 1440))
+        sparse[1::24, 1::12] = view.depth[::8, ::4]
+        write_depth(tmp_path / f"maps/{number:08d}.png", sparse, 1000)
+    arguments = "mvs", room.scene, "--out", run, "--lidar", tmp_path / "maps"
+    assert "--lidar-scale" in cli(*arguments).err
+    assert cli(*arguments, "--lidar-scale", 1000).status == 0
+    assert scored(room, run).walls > 0.9
+
+
+@pytest.mark.parametrize(("factor", "message"), [(1000, "No point of"), (0.7, "does not fit")])
+def test_a_scan_in_another_frame_is_refused(cli, room, run, tmp_path, factor, message):
+    write_cloud(tmp_path / "scan.ply", Cloud(factor * read_scan(room.scan)))
+    result = cli("mvs", room.scene, "--out", run, "--lidar", tmp_path / "scan.ply")
+    assert result.status == 2 and message in result.err
+    assert fuse(run).record.completion is None
+
+
+def test_a_noisy_scan_removes_the_drift_of_stereo_and_refutes_its_mistakes():
+    rng = np.random.default_rng(0)
+    stereo, wrong = WALL * (1 + 1e-4 * Y), np.hypot(X - 100, Y - 80) < 25
+    stereo[wrong] *= 1.3
+    scan = WALL * rng.normal(1, 0.003, WALL.shape) * (rng.random(WALL.shape) < 0.05)
+    anchored = anchor(stereo, Sighting(scan, scan))
+    assert np.abs(stereo * anchored.correction / WALL - 1)[~wrong].mean() < 0.0015
+    assert anchored.refuted[wrong].mean() > 0.5 and anchored.refuted[~wrong].mean() < 0.005
+
+
+def test_scan_points_behind_stereo_depth_are_hidden():
+    scan = 2 * WALL * (X % 5 == 0)
+    assert not anchor(WALL, Sighting(scan, scan)).scan.any()
+
+
+def picture(hole, colour):
+    image = np.random.default_rng(0).integers(0, 256, (*WALL.shape, 3), np.uint8)
+    image[hole] = colour
+    return image
+
+
+def test_a_framed_blank_area_is_a_plane_unless_a_scan_says_otherwise():
+    hole = (np.abs(X - 100) < 70) & (np.abs(Y - 80) < 50)
+    image, stereo = picture(hole, 150), WALL * ~hole
+    planes = blank_planes(image, stereo, NO_SCAN)
+    assert (planes[hole] > 0).mean() > 0.9
+    assert np.allclose(planes[planes > 0], WALL[planes > 0], rtol=1e-4)
+    assert not blank_planes(image, stereo, 1.2 * WALL * hole * (X % 5 == 0)).any()
+
+
+@pytest.mark.parametrize("colour", [(255, 255, 255), (120, 170, 240)])
+def test_sky_between_buildings_is_no_wall(colour):
+    gap = (np.abs(X - 100) < 40) & (Y < 100)
+    assert not blank_planes(picture(gap, colour), WALL * ~gap, NO_SCAN).any()
