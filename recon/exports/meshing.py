@@ -18,8 +18,9 @@ NEIGHBOURS = 8
 MIN_POINTS = 50
 MAX_OCTREE_DEPTH = 14
 FINEST_PERCENTILE = 15  # The octree's finest cells suit the samples this densely packed.
-REACH = 0.8  # How far a vertex may be from a sample, in radii of that sample's neighbourhood.
-MIN_TRIANGLES = 50  # Smaller pieces are noise.
+# How far a vertex may be from a sample, in radii of its neighbourhood; and the same in a pinhole.
+REACH, GAP_REACH = 1, 2
+MIN_TRIANGLES = 50  # Smaller pieces are noise, and smaller holes are pinholes.
 
 
 def mesh_of(cloud: Cloud) -> Mesh:
@@ -34,16 +35,15 @@ def mesh_of(cloud: Cloud) -> Mesh:
     samples, radii = _without_strays(_averaged(cloud))
     points, triangles = _poisson(samples, np.percentile(radii, FINEST_PERCENTILE))
     distances, nearest = _tree(samples.points).query(
-        points, distance_upper_bound=REACH * radii.max(), workers=-1
+        points, distance_upper_bound=GAP_REACH * radii.max(), workers=-1
     )
-    supported = distances < REACH * np.append(radii, 0)[nearest]
-    triangles = _large_pieces(triangles[supported[triangles].all(1)], len(points))
+    triangles = _trimmed(triangles, distances / np.append(radii, 1)[nearest])
     if not len(triangles):
         raise RunError("The points form no surface to mesh. Look at the cloud with `recon view`.")
     used, triangles = np.unique(triangles, return_inverse=True)
     points, triangles = points[used], triangles.astype(np.int32).reshape(-1, 3)
     assert cloud.colours is not None and samples.normals is not None
-    _, around = _tree(cloud.points).query(points, 2, workers=-1)
+    _, around = _tree(cloud.points).query(points, 4, workers=-1)
     colours = cloud.colours[around].mean(1).round().astype(np.uint8)
     normals = _vertex_normals(points, triangles, samples.normals[nearest[used]])
     return Mesh(Cloud(points * size + origin, colours, normals), triangles)
@@ -89,18 +89,30 @@ def _poisson(samples: Cloud, finest_radius: float) -> tuple[np.ndarray, np.ndarr
     cloud.normals = open3d.utility.Vector3dVector(samples.normals.astype(np.float64))
     cells = np.ptp(samples.points, axis=0).max() / finest_radius
     depth = int(np.clip(math.ceil(math.log2(1.1 * cells)), 5, MAX_OCTREE_DEPTH))
-    with quiet_open3d():
+    with quiet_open3d():  # On one thread, the same cloud always gives the same mesh.
         mesh, _ = open3d.geometry.TriangleMesh.create_from_point_cloud_poisson(
-            cloud, depth, scale=max(1.1, 2**depth / cells), linear_fit=True, n_threads=1
+            cloud, depth, scale=max(1.1, 2**depth / cells), n_threads=1
         )
     return np.array(mesh.vertices), np.array(mesh.triangles)
 
 
-def _large_pieces(triangles: np.ndarray, vertex_count: int) -> np.ndarray:
+def _trimmed(triangles: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """The triangles near samples, given each vertex's (V,) distance from one, in radii."""
+    farthest = distances[triangles].max(1)
+    kept = farthest < REACH
+    gaps = np.flatnonzero(~kept)
+    pinhole = _piece_sizes(triangles[gaps], len(distances)) < MIN_TRIANGLES
+    kept[gaps] = pinhole & (farthest[gaps] < GAP_REACH)
+    triangles = triangles[kept]
+    return triangles[_piece_sizes(triangles, len(distances)) >= MIN_TRIANGLES]
+
+
+def _piece_sizes(triangles: np.ndarray, vertex_count: int) -> np.ndarray:
+    """(T,): the number of triangles that each is connected to."""
     edges = triangles[:, :2].ravel(), triangles[:, 1:].ravel()
     graph = coo_matrix((np.ones(len(edges[0]), bool), edges), (vertex_count, vertex_count))
     pieces = connected_components(graph, directed=False)[1][triangles[:, 0]]
-    return triangles[np.bincount(pieces)[pieces] >= MIN_TRIANGLES]
+    return np.bincount(pieces)[pieces]
 
 
 def _vertex_normals(points: np.ndarray, triangles: np.ndarray, spare: np.ndarray) -> np.ndarray:

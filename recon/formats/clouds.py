@@ -102,5 +102,11 @@ def read_cloud(path: Path) -> Cloud:
         stored = open3d.t.io.read_point_cloud(str(path)).point
     if "positions" not in stored:
         raise InputError(f"{path} is missing or holds no points. Run `recon mvs` to make it.")
+    # Where a file ends early, Open3D leaves the other points as whatever memory held.
+    with path.open("rb") as file:
+        header = b"".join(file.read(4096).partition(b"end_header\n")[:2])
+    payload = sum(values.numpy().nbytes for _, values in stored.items())
+    if b"format binary" in header and path.stat().st_size < len(header) + payload:
+        raise InputError(f"{path} is truncated. Run `recon fuse` to make it again.")
     names = "positions", "colors", "normals"
     return Cloud(*(stored[name].numpy() if name in stored else None for name in names))
