@@ -14,6 +14,7 @@ def summary_rows(result: "Reconstruction", seconds: float) -> Iterator[tuple[str
         numbers = [str(view.id) for view in record.skipped]
         listed = ", ".join(numbers[:8] + ["..."] * (len(numbers) > 8))
         views += f", {len(numbers)} left out ({listed})"
+    yield "Layout", record.layout
     yield "Views", views
     if completion := record.completion:
         scan = f", with {completion.scan_points:,} sightings of the scan"
@@ -26,3 +27,5 @@ def summary_rows(result: "Reconstruction", seconds: float) -> Iterator[tuple[str
     yield "Depth maps", result.folder / "depth_est"
     if result.cloud:
         yield "Cloud", result.cloud
+    for path in result.exports:
+        yield "Also", path

@@ -1,5 +1,6 @@
 """Photographs and other pictures. EXIF rotation is ignored: cameras describe the stored pixels."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import Any
 import cv2
 import imageio.v3 as iio
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from recon.errors import InputError
 from recon.formats.files import atomic_path
@@ -52,6 +53,12 @@ def image_size(path: Path) -> tuple[int, int]:
         return image.height, image.width
 
 
+def exif_focal_length(path: Path) -> object:
+    """As the camera recorded it, or None."""
+    with open_image(path) as image:
+        return image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLength)
+
+
 def check_image(path: Path) -> tuple[int, int]:
     """(height, width) of an image that is whole. A JPEG is decoded at 1/8 size, which is quick."""
     with open_image(path) as image:
@@ -61,12 +68,38 @@ def check_image(path: Path) -> tuple[int, int]:
     return size
 
 
-def read_image(path: Path) -> np.ndarray:
-    """(H, W, 3) uint8 RGB, from a colour, grey, 16-bit or transparent picture."""
+def read_image(path: Path, at_least: tuple[int, int] | None = None) -> np.ndarray:
+    """(H, W, 3) uint8 RGB, from a colour, grey, 16-bit or transparent picture.
+
+    With `at_least`, (height, width), a JPEG may be decoded smaller, which is quicker.
+    """
     with open_image(path) as image:
+        # Only a factor that divides both sides keeps the picture's corners where they were.
+        whole = math.gcd(*image.size, 8)
+        if at_least:
+            width, height = (side // whole for side in image.size)
+            image.draft(None, (max(width, at_least[1]), max(height, at_least[0])))
         if image.mode.startswith("I"):  # Pillow's own conversion would clip 16-bit grey.
             return np.dstack([np.rint(np.asarray(image) / 257).astype(np.uint8)] * 3)
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def read_opacity(path: Path) -> np.ndarray | None:
+    """(H, W) uint8, or None for a picture with no transparency."""
+    with open_image(path) as image:
+        if not image.has_transparency_data:
+            return None
+        return np.array(image.convert("RGBA").getchannel("A"))
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """(H, W) uint8: 0 where the picture is black or transparent, else 255. White may be just 1."""
+    with open_image(path) as image:
+        levels = np.asarray(image if image.mode.startswith("I") else image.convert("L"))
+    wanted, opacity = levels > levels.max() / 2, read_opacity(path)
+    if opacity is not None and opacity.min() < 128:
+        wanted = opacity >= 128
+    return wanted * np.uint8(255)
 
 
 def resize_image(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

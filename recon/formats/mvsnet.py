@@ -1,6 +1,5 @@
 """The camera files and the `pair.txt` of MVSNet folders."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from recon.errors import InputError
-from recon.formats.files import read_text, write_text
+from recon.formats.files import write_text
+from recon.formats.words import as_numbers, read_words
 
 CAMERA_LAYOUT = (
     "It must hold the word 'extrinsic', 16 numbers, the word 'intrinsic', 9 numbers, "
@@ -23,10 +23,10 @@ class CameraFile(NamedTuple):
 
 
 def read_camera_file(path: Path) -> CameraFile:
-    words = _words(path)
+    words = [word.lower() for word in read_words(path)]
     if len(words) not in (27, 29, 30, 31) or (words[0], words[17]) != ("extrinsic", "intrinsic"):
         raise InputError(f"{path} is not a camera file. {CAMERA_LAYOUT}")
-    numbers = _numbers(path, words[1:17] + words[18:])
+    numbers = as_numbers(path, words[1:17] + words[18:])
     extrinsics, intrinsics = np.reshape(numbers[:16], (4, 4)), np.reshape(numbers[16:25], (3, 3))
     return CameraFile(extrinsics, intrinsics, tuple(numbers[25:]))
 
@@ -44,7 +44,7 @@ def write_camera_file(path: Path, camera: CameraFile) -> None:
 
 def read_pairs(path: Path) -> dict[int, list[int]]:
     """Each view's sources, best first."""
-    numbers = _numbers(path, _words(path))
+    numbers = as_numbers(path, read_words(path))
     pairs, at = {}, 1
     while at + 2 <= len(numbers):
         view, count = numbers[at : at + 2]
@@ -71,16 +71,3 @@ def write_pairs(path: Path, pairs: Mapping[int, Sequence[int]]) -> None:
         scored = (f"{source} {len(sources) - rank}" for rank, source in enumerate(sources))
         lines += [str(view), " ".join([str(len(sources)), *scored])]
     write_text(path, "\n".join(lines) + "\n")
-
-
-def _words(path: Path) -> list[str]:
-    """Without comments and separators. A decimal comma splits a number, which upsets the count."""
-    return re.findall(r"[^\s,;:]+", re.sub(r"#.*", "", read_text(path).lower()))
-
-
-def _numbers(path: Path, words: list[str]) -> list[float]:
-    try:
-        return [float(word) for word in words]
-    except ValueError as error:
-        word = str(error).partition(": ")[2][:40]
-        raise InputError(f"{path} has {word} where a number belongs. Mend it.") from error

@@ -41,8 +41,10 @@ def _similarity(
     here = (batch * area + pixel)[:, None] * CHANNELS + channel
     own = tl.load(unit + here, live[:, None], 0.0)
     own_gradient = tl.zeros((BLOCK, CHANNELS), tl.float32)
-    for plane in range(planes):
+    plane = 0
+    while plane < planes:  # Triton's interpreter cannot take `range` of an argument.
         at = (batch * planes + plane) * area + pixel
+        plane += 1
         disparity = tl.load(hypotheses + at, live, 0.0)
         z = tl.maximum(z0 + tl.load(w + 11) * disparity, 1e-6)
         u, v = (u0 + tl.load(w + 3) * disparity) / z, (v0 + tl.load(w + 7) * disparity) / z

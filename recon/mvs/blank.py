@@ -7,22 +7,34 @@ view does so alike. Neither filter then removes those pixels, and the object get
 import cv2
 import numpy as np
 
+from recon.mvs.matching import Matched
+from recon.scene.pixels import view_mask
+from recon.scene.scene import View
+
 MAX_VARIATION = 3  # Grey levels within 3×3 pixels of the smoothed image.
 BLOWN = 240  # Brighter than this, what seems to be texture is mostly glare and clipping.
 MIN_AREA = 0.002  # As a share of the image. Smaller gaps in a texture are bridged well.
 RIM, RIM_CONTRAST = 4, 16  # Pixels, and grey levels: how far an area grows towards an outline.
 
 
+def usable_confidence(view: View, matched: Matched) -> np.ndarray:
+    """The network's probability map, with 0 in blank areas and outside the view's mask."""
+    usable = ~blank_areas(matched.image, matched.maps.confidence)
+    if (wanted := view_mask(view, matched.camera)) is not None:
+        usable &= wanted
+    return matched.maps.confidence * usable
+
+
 def blank_areas(image: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     """(H, W) bool: large, even areas of an (H, W, 3) image that are mostly blown or not trusted."""
     square = np.ones((3, 3), np.uint8)
     variation = cv2.morphologyEx(cv2.blur(image, (3, 3)), cv2.MORPH_GRADIENT, square)
-    even = cv2.inRange(variation, (0,) * 3, (MAX_VARIATION,) * 3)
+    even: np.ndarray = cv2.inRange(variation, (0,) * 3, (MAX_VARIATION,) * 3)
     blown = cv2.inRange(image, (BLOWN,) * 3, (255,) * 3)
     even |= blown
     trusted = (confidence > 0.5) & (blown == 0)
     count, labels, stats, _ = cv2.connectedComponentsWithStats(even, connectivity=4)
-    blank = np.zeros_like(even)
+    blank: np.ndarray = np.zeros_like(even)
     for label in np.flatnonzero(stats[1:count, cv2.CC_STAT_AREA] > MIN_AREA * even.size) + 1:
         left, top, width, height, pixels = stats[label]
         box = np.s_[top : top + height, left : left + width]
@@ -35,4 +47,4 @@ def blank_areas(image: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     reach = np.ones((2 * RIM + 1,) * 2, np.uint8)
     brightest = cv2.dilate(cv2.bitwise_and(image, image, mask=blank), reach)
     alike = cv2.inRange(cv2.absdiff(image, brightest), (0,) * 3, (RIM_CONTRAST,) * 3)
-    return (blank | cv2.dilate(blank, reach) & alike).astype(bool)
+    return (blank | cv2.bitwise_and(cv2.dilate(blank, reach), alike)).astype(bool)

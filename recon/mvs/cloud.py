@@ -2,62 +2,76 @@
 
 import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
-from recon.background import read_ahead
+from recon.background import read_ahead, write_behind
+from recon.cluster import Cluster
 from recon.errors import InputError, RunError
-from recon.formats.clouds import write_cloud
+from recon.formats.clouds import Cloud
 from recon.fusion.filtering import DepthView, confident_depth, consistent_depth
 from recon.fusion.merging import CloudBuilder
 from recon.fusion.settings import FusionSettings
 from recon.mvs.run_folder import COMPLETED_MAPS, FusionRecord, RunFolder, RunRecord, ViewRecord
 from recon.progress import Progress
 from recon.runtime import reused_memory
+from recon.scene.camera import Camera
 
 CACHE_BYTES = 256 * 2**20
-MIN_SHARE = 0.005  # Fewer pixels than this pass by chance alone.
+# Shares of all pixels, and of the confident ones, that pass both filters by chance alone.
+MIN_SHARE, MIN_CONSISTENT = 0.002, 0.03
+VIEWS_A_TASK = 4
+
+Filtered = tuple[np.ndarray, Camera, int]  # What is kept, and how many pixels were confident.
 
 log = logging.getLogger(__name__)
 
 
-def write_fused_cloud(
-    run: RunFolder, record: RunRecord, settings: FusionSettings, progress: Progress
-) -> FusionRecord:
+def fused_cloud(
+    run: RunFolder,
+    record: RunRecord,
+    settings: FusionSettings,
+    progress: Progress,
+    cluster: Cluster | None = None,
+) -> tuple[Cloud, FusionRecord]:
+    """Also writes each view's mask. A cluster filters the views; they are merged here, in order."""
+    _check_fusable(run, record, settings)
+    if cluster:
+        parts = [
+            record.views[n : n + VIEWS_A_TASK] for n in range(0, len(record.views), VIEWS_A_TASK)
+        ]
+        task = functools.partial(_filter_part, RunFolder(run.path.absolute()), record, settings)
+        filtered: Iterator[Filtered] = chain.from_iterable(cluster.map(task, parts))
+    else:
+        filtered = _filter(run, record, settings, record.views)
     builder = CloudBuilder(settings.max_depth_error)
     confident = consistent = 0
     progress("Fusion", 0, len(record.views))
     images = read_ahead(functools.partial(run.read_map, "images"), record.views)
     with reused_memory():
-        for done, (_, view, depth) in enumerate(filtered_views(run, record, settings), 1):
-            confident += int(np.count_nonzero(view.depth > 0))
-            consistent += int(np.count_nonzero(depth > 0))
-            builder.add(depth, next(images), view.camera)
+        for done, (depth, camera, count) in enumerate(filtered, 1):
+            confident, consistent = confident + count, consistent + int(np.count_nonzero(depth > 0))
+            builder.add(depth, next(images), camera)
             progress("Fusion", done, len(record.views))
     cloud = builder.cloud()
-    del builder
     pixels = sum(view.size[0] * view.size[1] for view in record.views)
     counts = FusionRecord(settings, pixels, confident, consistent, len(cloud))
-    if consistent < MIN_SHARE * pixels:
+    if consistent < max(MIN_SHARE * pixels, MIN_CONSISTENT * confident):
         raise RunError(_explain_empty(run, record, counts))
-    write_cloud(run.cloud_path, cloud)
-    return counts
+    return cloud, counts
 
 
 def filtered_views(
-    run: RunFolder, record: RunRecord, settings: FusionSettings
+    run: RunFolder,
+    record: RunRecord,
+    settings: FusionSettings,
+    chosen: Sequence[ViewRecord] | None = None,
 ) -> Iterator[tuple[ViewRecord, DepthView, np.ndarray]]:
     """Each view, its depth after the probability filter, and its depth after both filters."""
     views = {view.id: view for view in record.views}
-    if unfinished := [view.id for view in record.views if not run.is_done(view)]:
-        raise InputError(
-            f"{run.path} lacks the maps of {len(unfinished)} views, such as view {unfinished[0]}. "
-            "Run the same `recon mvs` command again to finish them."
-        )
     most = max(len(view.neighbours) for view in record.views)
-    if (settings.min_views or 0) > most:
-        log.warning(f"No view has {settings.min_views} neighbours, so all it has must agree.")
     largest = max(4 * view.size[0] * view.size[1] for view in record.views)
     kinds = COMPLETED_MAPS if record.completion else ("depth_est", "confidence")
 
@@ -69,9 +83,35 @@ def filtered_views(
             confident_depth(depth, confidence, settings.min_confidence), run.read_camera(view)
         )
 
-    for view in record.views:
+    for view in chosen or record.views:
         own, *neighbours = map(confident, (view.id, *view.neighbours))
         yield view, own, consistent_depth(own, neighbours, settings)
+
+
+def _filter(
+    run: RunFolder, record: RunRecord, settings: FusionSettings, chosen: Sequence[ViewRecord]
+) -> Iterator[Filtered]:
+    with write_behind() as submit:
+        for view, confident, depth in filtered_views(run, record, settings, chosen):
+            passed = confident.depth > 0
+            submit(run.write_mask, view, passed, depth > 0)
+            yield depth, confident.camera, int(np.count_nonzero(passed))
+
+
+def _filter_part(
+    run: RunFolder, record: RunRecord, settings: FusionSettings, chosen: Sequence[ViewRecord]
+) -> list[Filtered]:
+    return list(_filter(run, record, settings, chosen))
+
+
+def _check_fusable(run: RunFolder, record: RunRecord, settings: FusionSettings) -> None:
+    if unfinished := [view.id for view in record.views if not run.is_done(view)]:
+        raise InputError(
+            f"{run.path} lacks the maps of {len(unfinished)} views, such as view {unfinished[0]}. "
+            "Run the same `recon mvs` command again to finish them."
+        )
+    if (settings.min_views or 0) > max(len(view.neighbours) for view in record.views):
+        log.warning(f"No view has {settings.min_views} neighbours, so all it has must agree.")
 
 
 def _explain_empty(run: RunFolder, record: RunRecord, counts: FusionRecord) -> str:
@@ -88,9 +128,9 @@ def _explain_empty(run: RunFolder, record: RunRecord, counts: FusionRecord) -> s
         cause = "The thresholds may be too strict: try `recon fuse` with the default ones."
     else:
         cause = (
-            "The cameras do not seem to fit the images. Check that poses run from world to camera "
-            "and belong to these images, that the intrinsics are for this image size, and that "
-            "the depth range holds the scene. Blank or moving scenes fail too."
+            "The cameras do not seem to fit the images. Check that the poses run the right way "
+            "and belong to these images, and that the intrinsics are for this image size. "
+            "Blank or moving scenes fail too."
         )
     return (
         f"Almost nothing survived in {run.path}: {counts.confident / counts.pixels:.1%} of the "

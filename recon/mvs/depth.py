@@ -1,46 +1,61 @@
 """Depth and probability maps for the views of a scene."""
 
+import functools
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import chdir, closing
+from pathlib import Path
 
 import numpy as np
 
-from recon.background import read_ahead, write_behind
-from recon.errors import InputError
+from recon.background import write_behind
+from recon.cluster import Cluster
+from recon.errors import InputError, RunError
 from recon.formats.files import read_bytes
-from recon.formats.images import read_image, resize_image
-from recon.mvs.blank import blank_areas
-from recon.mvs.models.base import DepthMaps, DepthModel, Described
+from recon.formats.images import resize_image
+from recon.mvs.blank import usable_confidence
+from recon.mvs.matching import Matched, Search, match_views
+from recon.mvs.models.base import DepthModel
+from recon.mvs.models.loading import load_model
 from recon.mvs.run_folder import RunFolder, ViewRecord
-from recon.mvs.schedule import FeatureCache, matching_order
+from recon.mvs.schedule import matching_order
 from recon.mvs.settings import MvsSettings
-from recon.progress import Progress
+from recon.progress import Progress, silent
 from recon.runtime import inference
 from recon.scene.camera import Camera
 from recon.scene.scene import Scene, View
 
-MAX_WORKING_MEGAPIXELS = 8
+MAX_WORKING_MEGAPIXELS = 64
 METHOD_REVISION = 1  # Raise it when the same input comes to give other maps.
+PREVIEW_SIZE = 256
+VIEWS_A_TASK = 16
+
+
+def check_working_size(scene: Scene, max_size: int) -> None:
+    for view in scene.views.values():
+        height, width = view.camera.limited_to(max_size).size
+        if height * width > MAX_WORKING_MEGAPIXELS * 1e6:
+            raise InputError(
+                f"{view.image} would be worked on at {width}×{height}, over the limit of "
+                f"{MAX_WORKING_MEGAPIXELS} megapixels. Lower --max-size."
+            )
 
 
 def plan_views(scene: Scene, model: DepthModel, settings: MvsSettings) -> list[ViewRecord]:
-    cameras = _working_cameras(scene, model, settings)
-    for number, camera in cameras.items():
-        if camera.size[0] * camera.size[1] > MAX_WORKING_MEGAPIXELS * 1e6:
-            raise InputError(
-                f"{scene.views[number].image} would be worked on at over "
-                f"{MAX_WORKING_MEGAPIXELS} megapixels. Lower --max-size."
-            )
+    """The records of a surveyed scene's views."""
+    cameras = {n: model.working_camera(v.camera, settings.max_size) for n, v in scene.views.items()}
     hashes = {number: _view_hash(view, cameras[number]) for number, view in scene.views.items()}
-    method = METHOD_REVISION, model.weights.sha256, settings.stages, settings.save_stages
+    network = model.weights.sha256, settings.model, settings.stages, settings.save_stages
     records = []
     for number, view in scene.views.items():
         assert view.depth_range is not None
         near, far = map(float, view.depth_range)
         inputs = [hashes[other] for other in (number, *view.neighbours[: settings.sources])]
-        stamp = hashlib.sha256(repr((method, inputs, near, far)).encode()).hexdigest()
+        stamp = hashlib.sha256(repr((METHOD_REVISION, network, inputs, near, far)).encode())
         source, size = str(view.image.absolute()), cameras[number].size
-        records.append(ViewRecord(number, source, size, (near, far), view.neighbours, stamp))
+        records.append(
+            ViewRecord(number, source, size, (near, far), view.neighbours, stamp.hexdigest())
+        )
     return records
 
 
@@ -51,72 +66,79 @@ def write_depth_maps(
     settings: MvsSettings,
     run: RunFolder,
     progress: Progress,
+    cluster: Cluster | None = None,
 ) -> None:
     """Compute those of `views` that `run` lacks."""
-    missing = [view for view in views if not run.is_done(view)]
-    cameras = _working_cameras(scene, model, settings)
+    missing = {view.id: view for view in views if not run.is_done(view)}
+    if cluster:
+        # Views that share sources go to one worker, so that it computes their features once.
+        order = matching_order(
+            {n: view.neighbours[: settings.sources] for n, view in missing.items()}
+        )
+        count = max(cluster.workers, len(order) // VIEWS_A_TASK)
+        parts = [[missing[n] for n in part] for part in np.array_split(order, count) if len(part)]
+        task = functools.partial(
+            _write_part, Path.cwd(), scene, model.weights.sha256, settings, run
+        )
+        counts = cluster.map(task, parts, uses_network=True)
+    else:
+        counts = _write_views(scene, missing, model, settings, run)
     done = len(views) - len(missing)
     progress("Depth maps", done, len(views))
-    with inference(), write_behind() as submit:
-        for view, image, maps in _estimate(scene, missing, cameras, model, settings.sources):
-            submit(_write, run, view, cameras[view.id], image, maps)
-            done += 1
+    with closing(counts):
+        for count in counts:
+            done += count
             progress("Depth maps", done, len(views))
 
 
-def _write(
-    run: RunFolder, view: ViewRecord, camera: Camera, image: np.ndarray, maps: DepthMaps
-) -> None:
-    confidence = maps.confidence * ~blank_areas(image, maps.confidence)
-    stages = {f"depth_stages/{number}": depth for number, depth in enumerate(maps.stages, 1)}
-    files = {"depth_est": maps.depth, "confidence": confidence, **stages}
-    run.write_view(view, camera, image, files)
-
-
-def _estimate(
+def _write_part(
+    folder: Path,
     scene: Scene,
+    weights_hash: str,
+    settings: MvsSettings,
+    run: RunFolder,
     views: Sequence[ViewRecord],
-    cameras: dict[int, Camera],
+) -> int:
+    """A worker's share. Paths are relative to `folder`; a second try keeps what the first did."""
+    with chdir(folder):
+        model = load_model(settings)
+        if model.weights.sha256 != weights_hash:
+            raise RunError(f"A worker has other weights in {model.weights.path}. Update it.")
+        write_depth_maps(scene, views, model, settings, run, silent)
+    return len(views)
+
+
+def _write_views(
+    scene: Scene,
+    missing: Mapping[int, ViewRecord],
     model: DepthModel,
-    source_count: int,
-) -> Iterator[tuple[ViewRecord, np.ndarray, DepthMaps]]:
-    """Each view with its working image and its maps, in the order that suits the cache."""
+    settings: MvsSettings,
+    run: RunFolder,
+) -> Generator[int, None, None]:
+    """Yields 1 after each view."""
+    searches = [
+        Search(view.id, view.neighbours[: settings.sources], *view.depth_range)
+        for view in missing.values()
+    ]
 
-    def read(number: int) -> np.ndarray:
-        return resize_image(read_image(scene.views[number].image), cameras[number].size)
+    def write(matched: Matched) -> None:
+        number, camera, image, (depth, _, stages) = matched
+        maps = {"depth_est": depth, "confidence": usable_confidence(scene.views[number], matched)}
+        if settings.save_stages:
+            maps |= {f"depth_stages/{stage}": values for stage, values in enumerate(stages, 1)}
+        small = camera.limited_to(PREVIEW_SIZE).size
+        previews = np.stack([resize_image(values, small) for values in stages or [depth]])
+        run.write_view(missing[number], camera, image, maps, previews)
 
-    records = {view.id: view for view in views}
-    sources = {view.id: view.neighbours[:source_count] for view in views}
-    steps = [(number, *sources[number]) for number in matching_order(sources)]
-    cache = FeatureCache(steps)
-    first_uses = list(dict.fromkeys(number for step in steps for number in step))
-    decoded, unread = read_ahead(read, first_uses), set(first_uses)
-    awaiting_turn = {}  # A reference's image is written with its maps.
-    for step in steps:
-        for number in step:
-            if number not in cache.held:
-                image = next(decoded) if number in unread else read(number)
-                unread.discard(number)
-                cache.held[number] = model.describe(image)
-                if number in cache.references_to_come:
-                    awaiting_turn[number] = image
-        reference, *others = (Described(cache.held[number], cameras[number]) for number in step)
-        view = records[step[0]]
-        maps = model.match(reference, others, *view.depth_range)
-        del reference, others
-        yield view, awaiting_turn.pop(view.id), maps
-        cache.finish_step(step)
-        awaiting_turn = {n: image for n, image in awaiting_turn.items() if n in cache.held}
-
-
-def _working_cameras(scene: Scene, model: DepthModel, settings: MvsSettings) -> dict[int, Camera]:
-    return {
-        number: model.working_camera(view.camera, settings.max_size)
-        for number, view in scene.views.items()
-    }
+    with inference(), write_behind() as submit:
+        for matched in match_views(scene.views, searches, model, settings.max_size):
+            submit(write, matched)
+            yield 1
 
 
 def _view_hash(view: View, camera: Camera) -> str:
     digest = hashlib.sha256(read_bytes(view.image))
+    digest.update(read_bytes(view.mask) if view.mask else b"")
     digest.update(np.r_[camera.intrinsics.ravel(), camera.extrinsics.ravel(), camera.size].data)
+    digest.update(repr(view.lens).encode())
     return digest.hexdigest()

@@ -1,5 +1,6 @@
 """Photographs to a point cloud, and fusing the same depth maps again."""
 
+import hashlib
 import logging
 import time
 from collections.abc import Iterator
@@ -7,18 +8,25 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from recon.errors import RunError
-from recon.formats.clouds import load_open3d
+from recon.cluster import Cluster, check_ray, ray_cluster
+from recon.errors import InputError, RunError
+from recon.exports.job import write_exports
+from recon.exports.settings import ExportSettings
+from recon.exports.thinning import thin
+from recon.formats.clouds import load_open3d, write_cloud
 from recon.fusion.settings import FusionSettings
-from recon.mvs.cloud import write_fused_cloud
+from recon.mvs.cloud import fused_cloud
 from recon.mvs.completion import CompletionStep
-from recon.mvs.depth import plan_views, write_depth_maps
+from recon.mvs.depth import check_working_size, plan_views, write_depth_maps
 from recon.mvs.models.loading import load_model
 from recon.mvs.run_folder import RunFolder, RunRecord
 from recon.mvs.settings import MvsSettings
+from recon.mvs.survey import survey
 from recon.progress import Progress, silent
-from recon.scene.layouts import read_scene, require_two_views
-from recon.scene.neighbours import with_neighbours
+from recon.scene.layouts import find_sources, read_scene
+from recon.scene.scene import Scene
+
+MOST_WARNINGS = 10
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +36,7 @@ class Reconstruction:
     folder: Path
     cloud: Path | None  # None if only depth maps were asked for.
     record: RunRecord  # What `run.json` holds.
+    exports: tuple[Path, ...] = ()  # The report, a mesh and so on.
 
 
 def reconstruct(
@@ -36,64 +45,116 @@ def reconstruct(
     settings: MvsSettings = MvsSettings(),
     progress: Progress = silent,
 ) -> Reconstruction:
-    """Write depth maps and a cloud of the folder `scene` to `out`, by default `out/<its name>`.
+    """Write depth maps and a cloud of the capture `scene` to `out`, by default `out/<its name>`.
 
     Maps that `out` already holds for the same images, cameras, weights and settings are kept.
     """
-    seconds: dict[str, float] = {}
+    scene, seconds = Path(scene), dict[str, float]()
     with _timed(seconds, "setup"):
-        capture = with_neighbours(read_scene(scene))
-        require_two_views(capture)
+        find_sources(scene, settings.layout)
+        run = RunFolder(out) if out else _default_run(scene)
+        run.check_free_for(scene)
         model = load_model(settings)
-        views = plan_views(capture, model, settings)
-        completing = settings.complete or settings.lidar is not None
-        completion = CompletionStep(capture, views, settings) if completing else None
+        if settings.ray:
+            check_ray()
         if settings.cloud:
             load_open3d()
-        run = RunFolder(out or Path("out") / capture.folder.resolve().name)
-        run.check_free_for(capture.folder)
-    for view in capture.skipped:
-        log.warning(f"View {view.id} is left out. {view.reason}")
-    record = RunRecord(
-        scene=str(capture.folder.absolute()),
-        layout=capture.layout,
-        settings={name: value for name, value in asdict(settings).items() if name != "fusion"},
-        weights={"file": model.weights.path.name, "sha256": model.weights.sha256},
-        views=views,
-        skipped=list(capture.skipped),
-        seconds=seconds,
-    )
     with _writing(run):
-        run.start(record)
-        with _timed(seconds, "depth"):
-            write_depth_maps(capture, views, model, settings, run, progress)
-        if completion:
-            with _timed(seconds, "completion"):
-                record = completion.write(run, record, progress)
-        run.write_record(record)
-        if not settings.cloud:
-            return Reconstruction(run.path, None, record)
-        return _fuse(run, record, settings.fusion, progress)
+        with _timed(seconds, "cameras"):
+            capture = read_scene(scene, settings.layout, settings.masks, run.workspace, progress)
+            check_working_size(capture, settings.max_size)
+        with _timed(seconds, "survey"):
+            capture = survey(capture, settings, progress)
+            views = plan_views(capture, model, settings)
+        _announce(capture)
+        completing = settings.complete or settings.lidar is not None
+        completion = CompletionStep(capture, views, settings) if completing else None
+        record = RunRecord(
+            scene=str(scene.resolve()),
+            layout=capture.layout,
+            settings={name: x for name, x in asdict(settings).items() if name != "fusion"},
+            weights={"file": model.weights.path.name, "sha256": model.weights.sha256},
+            views=views,
+            skipped=list(capture.skipped),
+            notes=list(capture.notes),
+            seconds=seconds,
+        )
+        with ray_cluster(settings.ray, settings.device) as cluster:
+            run.start(record)
+            with _timed(seconds, "depth"):
+                write_depth_maps(capture, views, model, settings, run, progress, cluster)
+            if completion:
+                with _timed(seconds, "completion"):
+                    record = completion.write(run, record, progress)
+            run.write_record(record)
+            if not settings.cloud:
+                return Reconstruction(run.path, None, record)
+            return _fuse(run, record, settings.fusion, settings.exports, progress, cluster)
 
 
 def fuse(
-    folder: str | Path, settings: FusionSettings = FusionSettings(), progress: Progress = silent
+    folder: str | Path,
+    settings: FusionSettings = FusionSettings(),
+    exports: ExportSettings = ExportSettings(),
+    progress: Progress = silent,
 ) -> Reconstruction:
     """Replace the cloud in a run's `folder` by one fused with `settings`. No network runs."""
     run = RunFolder(folder)
     run.read_record()
     load_open3d()
     with _writing(run):
-        return _fuse(run, run.read_record(), settings, progress)
+        return _fuse(run, run.read_record(), settings, exports, progress)
 
 
 def _fuse(
-    run: RunFolder, record: RunRecord, settings: FusionSettings, progress: Progress
+    run: RunFolder,
+    record: RunRecord,
+    settings: FusionSettings,
+    exports: ExportSettings,
+    progress: Progress,
+    cluster: Cluster | None = None,
 ) -> Reconstruction:
     with _timed(record.seconds, "fusion"):
-        record = replace(record, fusion=write_fused_cloud(run, record, settings, progress))
+        cloud, counts = fused_cloud(run, record, settings, progress, cluster)
+        cloud = thin(cloud, exports.spacing) if exports.spacing else cloud
+        earlier = _digest(run.cloud_path)
+        write_cloud(run.cloud_path, cloud)
+        if earlier and earlier != _digest(run.cloud_path):
+            run.remove_exports()
+    record = replace(record, fusion=replace(counts, points=len(cloud)))
     run.write_record(record)
-    return Reconstruction(run.path, run.cloud_path, record)
+    with _timed(record.seconds, "exports"):
+        written = write_exports(run, record, cloud, exports, progress)
+    run.write_record(record)
+    return Reconstruction(run.path, run.cloud_path, record, tuple(written))
+
+
+def _default_run(scene: Path) -> RunFolder:
+    """Captures often share a name, such as dense/, and one must not replace another's result."""
+    scene = scene.resolve()
+    run = RunFolder(Path("out") / (scene.name if scene.is_dir() else scene.stem))
+    if run.record_path.exists() and (other := run.read_record().scene) != str(scene):
+        raise InputError(
+            f"{run.path} holds the result of {other}. Choose another place with --out, "
+            "or name this one there to replace it."
+        )
+    return run
+
+
+def _announce(scene: Scene) -> None:
+    for note in scene.notes:
+        log.info(note)
+    for view in scene.skipped[:MOST_WARNINGS]:
+        log.warning(f"View {view.id} is left out. {view.reason}")
+    if len(scene.skipped) > MOST_WARNINGS:
+        log.warning(f"{len(scene.skipped) - MOST_WARNINGS} more are left out; run.json names them.")
+
+
+def _digest(path: Path) -> bytes | None:
+    if not path.exists():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 @contextmanager

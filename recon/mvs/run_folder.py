@@ -1,17 +1,26 @@
 """The folder that a reconstruction writes, and `run.json`, its record."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import cv2
 import filelock
 import numpy as np
 
 from recon.errors import InputError
-from recon.formats.files import make_writable_folder, read_text, write_text
+from recon.exports.settings import EXPORT_NAMES
+from recon.formats.files import (
+    atomic_path,
+    make_writable_folder,
+    read_text,
+    write_bytes,
+    write_text,
+)
 from recon.formats.images import read_image, write_image
 from recon.formats.mvsnet import read_camera_file, write_camera_file
 from recon.formats.pfm import read_pfm, write_pfm
@@ -29,6 +38,8 @@ VIEW_FILES = {
     "confidence": ".pfm",
     "cams": "_cam.txt",
     "images": ".jpg",
+    "previews": ".npy",
+    "masks": ".png",
     "stamps": ".txt",
     **{f"depth_stages/{stage}": ".pfm" for stage in range(1, 5)},
     **dict.fromkeys(COMPLETED_MAPS, ".pfm"),
@@ -69,6 +80,7 @@ class RunRecord:
     weights: dict[str, str]
     views: list[ViewRecord]
     skipped: list[Skipped]
+    notes: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     fusion: FusionRecord | None = None  # None until `cloud.ply` is written.
     completion: CompletionRecord | None = None  # None until all of COMPLETED_MAPS are written.
@@ -78,6 +90,7 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.cloud_path, self.record_path = self.path / "cloud.ply", self.path / "run.json"
+        self.workspace = self.path / "solved"  # For cameras that had to be solved.
 
     def file(self, kind: str, view: int) -> Path:
         return self.path / kind / f"{view:08d}{VIEW_FILES[kind]}"
@@ -85,18 +98,21 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other runs out. The system frees the lock when a process dies."""
+        is_new = not self.path.exists()
         make_writable_folder(self.path)
         lock = filelock.FileLock(self.path / ".lock", blocking=False)
         try:
             lock.acquire()
         except filelock.Timeout as error:
             raise InputError(
-                f"{self.path} is in use by another run. Wait for it, or choose another --out."
+                f"{self.path} is in use by another run. Wait for that one to end."
             ) from error
         try:
             yield
         finally:
             lock.release()
+            if is_new and {path.name for path in self.path.iterdir()} <= {".lock"}:
+                shutil.rmtree(self.path, ignore_errors=True)
 
     def check_free_for(self, scene: Path) -> None:
         """Refuse a place where writing could destroy something that no run made."""
@@ -107,13 +123,12 @@ class RunFolder:
             )
         if scene.resolve().is_relative_to(self.path.resolve()):
             inner = scene.resolve().relative_to(self.path.resolve()).parts[0]
-            if inner in {kind.split("/")[0] for kind in VIEW_FILES}:
+            if inner in {name.split("/")[0] for name in (*VIEW_FILES, *EXPORT_NAMES, "solved")}:
                 raise InputError(f"{self.path} would write into {scene}. Choose another --out.")
-        make_writable_folder(self.path)
         if self.record_path.exists():
             self.read_record()
             return
-        for name in (*VIEW_FILES, self.cloud_path.name):
+        for name in (*VIEW_FILES, *EXPORT_NAMES, self.cloud_path.name):
             if (self.path / name).exists():
                 raise InputError(
                     f"{self.path} already holds {name}, but no run.json, so it is not a run of "
@@ -126,6 +141,7 @@ class RunFolder:
         current = {view.id for view in record.views if self.is_done(view)}
         if {view.id for view in earlier} != current or len(current) < len(record.views):
             self.cloud_path.unlink(missing_ok=True)
+            self.remove_exports()
         for number in {view.id for view in (*earlier, *record.views)} - current:
             for kind in sorted(VIEW_FILES, key=lambda kind: kind != "stamps"):
                 self.file(kind, number).unlink(missing_ok=True)
@@ -137,8 +153,15 @@ class RunFolder:
             for kind in COMPLETED_MAPS:
                 self.file(kind, view.id).unlink(missing_ok=True)
 
+    def remove_exports(self) -> None:
+        """All that was made from a cloud that is gone or has changed."""
+        for path in (self.path / name for name in EXPORT_NAMES):
+            if path.is_dir():
+                shutil.rmtree(path)
+            path.unlink(missing_ok=True)
+
     def is_done(self, view: ViewRecord) -> bool:
-        kinds = "stamps", "depth_est", "confidence", "cams", "images"
+        kinds = "stamps", "depth_est", "confidence", "cams", "images", "previews"
         if not all(self.file(kind, view.id).is_file() for kind in kinds):
             return False
         smallest = min(self.file(kind, view.id).stat().st_size for kind in kinds[1:3])
@@ -146,16 +169,33 @@ class RunFolder:
         return whole and self.file("stamps", view.id).read_bytes() == view.stamp.encode()
 
     def write_view(
-        self, view: ViewRecord, camera: Camera, image: np.ndarray, maps: dict[str, np.ndarray]
+        self,
+        view: ViewRecord,
+        camera: Camera,
+        image: np.ndarray,
+        maps: dict[str, np.ndarray],
+        previews: np.ndarray,
     ) -> None:
-        """`maps` are (H, W), by their kind. The stamp comes last and says that all is there."""
-        for kind in ("cams", "images", "stamps", *maps):
+        """`maps` are (H, W), by their kind, and `previews` is each stage's depth, (S, h, w).
+
+        The stamp comes last and says that all is there.
+        """
+        for kind in ("cams", "images", "previews", "stamps", *maps):
             self.file(kind, view.id).parent.mkdir(parents=True, exist_ok=True)
         for kind, values in maps.items():
             write_pfm(self.file(kind, view.id), values)
         write_camera_file(self.file("cams", view.id), camera_file(camera, *view.depth_range))
         write_image(self.file("images", view.id), image, quality=95, subsampling=0)
+        with atomic_path(self.file("previews", view.id)) as partial:
+            np.save(partial, previews)
         write_text(self.file("stamps", view.id), view.stamp)
+
+    def write_mask(self, view: ViewRecord, confident: np.ndarray, kept: np.ndarray) -> None:
+        """From two (H, W) masks: 0 fell to the first filter, 128 to the second, and 255 is kept."""
+        path = self.file("masks", view.id)
+        path.parent.mkdir(exist_ok=True)
+        levels = confident * np.uint8(128) + kept * np.uint8(127)
+        write_bytes(path, cv2.imencode(".png", levels)[1].tobytes())
 
     def read_camera(self, view: ViewRecord) -> Camera:
         path = self.file("cams", view.id)

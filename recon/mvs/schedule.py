@@ -7,6 +7,8 @@ from recon.networks.pyramid import Pyramid
 
 CACHE_BYTES = 640 * 2**20
 
+Picture = tuple[int, int]  # A view's number, and the quarter turns given to its image.
+
 
 def matching_order(sources: Mapping[int, Sequence[int]]) -> list[int]:
     """The references, ordered so that few images' features are needed at any one time.
@@ -36,20 +38,20 @@ def matching_order(sources: Mapping[int, Sequence[int]]) -> list[int]:
 class FeatureCache:
     """Holds features until their last use. Over its size, it drops those needed latest.
 
-    `steps` lists, for each reference in turn, its number and then its sources'.
+    `steps` lists, for each reference in turn, its picture and then its sources'.
     """
 
-    def __init__(self, steps: Iterable[Sequence[int]], max_bytes: int = CACHE_BYTES) -> None:
+    def __init__(self, steps: Iterable[Sequence[Picture]], max_bytes: int = CACHE_BYTES) -> None:
         self.max_bytes = max_bytes
-        self.held: dict[int, Pyramid] = {}
-        self.uses: dict[int, deque[int]] = defaultdict(deque)
+        self.held: dict[Picture, Pyramid] = {}
+        self.uses: dict[Picture, deque[int]] = defaultdict(deque)
         self.references_to_come = set()
         for step, images in enumerate(steps):
             self.references_to_come.add(images[0])
             for image in images:
                 self.uses[image].append(step)
 
-    def finish_step(self, images: Sequence[int]) -> None:
+    def finish_step(self, images: Sequence[Picture]) -> None:
         self.references_to_come.discard(images[0])
         for image in images:
             self.uses[image].popleft()

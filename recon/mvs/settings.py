@@ -5,6 +5,7 @@ from pathlib import Path
 
 from recon.completion.settings import CompletionSettings
 from recon.errors import InputError
+from recon.exports.settings import ExportSettings
 from recon.fusion.settings import FusionSettings
 
 MAX_SOURCES = 10
@@ -15,6 +16,10 @@ class MvsSettings:
     stages: int = 3
     max_size: int = 1152  # The working size's long side, at most.
     sources: int = 4  # Views that each one is matched with.
+    layout: str | None = None  # Which to read, where a folder holds several.
+    masks: str | Path | None = None  # None takes the scene's masks/, if it has one.
+    depth_range: tuple[float, float] | None = None  # For all views; None finds each one's.
+    ray: str | None = None  # "local", or the address of a Ray cluster.
     model: str = "cascade"
     weights: str | Path | None = None  # None takes the shipped ones.
     device: str = "auto"
@@ -25,6 +30,7 @@ class MvsSettings:
     lidar_scale: float = CompletionSettings.depth_scale  # Of its PNG maps.
     completion_weights: str | Path = CompletionSettings.weights
     fusion: FusionSettings = field(default_factory=FusionSettings)
+    exports: ExportSettings = field(default_factory=ExportSettings)
 
     def __post_init__(self) -> None:
         if self.stages not in range(1, 5):
@@ -35,3 +41,5 @@ class MvsSettings:
             raise InputError(f"--lidar-scale is {self.lidar_scale}. Give 1000 for millimetres.")
         if self.sources not in range(1, MAX_SOURCES + 1):
             raise InputError(f"--sources is {self.sources}. Give 1 to {MAX_SOURCES}.")
+        if self.depth_range and not 0 < self.depth_range[0] < self.depth_range[1] < float("inf"):
+            raise InputError(f"--depth-range is {self.depth_range}. Give 0 < NEAR < FAR.")

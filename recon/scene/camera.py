@@ -41,10 +41,26 @@ class Camera:
         return replace(self, intrinsics=stretch @ self.intrinsics, size=size)
 
     def limited_to(self, max_size: int) -> "Camera":
-        """Shrunk until the long side is at most `max_size`; never enlarged."""
-        scale = min(1, max_size / max(self.size))
-        height, width = (max(1, round(side * scale)) for side in self.size)
-        return self.resized((height, width))
+        return self.resized(limited_size(self.size, max_size))
+
+    def cropped(self, rows: slice, columns: slice) -> "Camera":
+        """The camera of `image[rows, columns]`."""
+        move = np.array([[1, 0, -columns.start], [0, 1, -rows.start], [0, 0, 1]])
+        size = rows.stop - rows.start, columns.stop - columns.start
+        return replace(self, intrinsics=move @ self.intrinsics, size=size)
+
+    def turned(self, quarters: int) -> "Camera":
+        """The camera of `np.rot90(image, quarters)`. Its intrinsics are no longer triangular."""
+        camera = self
+        for _ in range(quarters % 4):
+            turn = np.array([[0, 1, 0], [-1, 0, camera.size[1] - 1], [0, 0, 1]])
+            camera = replace(camera, intrinsics=turn @ camera.intrinsics, size=camera.size[::-1])
+        return camera
+
+    def quarters_to_match(self, other: "Camera") -> int:
+        """The quarter turns, 0 to 3, that bring this picture most nearly upright in the other's."""
+        (a, b), (c, d) = self.extrinsics[:2, :3] @ other.extrinsics[:2, :3].T
+        return round(np.arctan2(c - b, a + d) / (np.pi / 2)) % 4
 
     def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(N, 3) points of the world to (N, 2) pixels, as x and y, and (N,) depths."""
@@ -56,3 +72,9 @@ class Camera:
         """Pixels and their depths, each (N,), to (N, 3) points of the world."""
         rays = self.pose[:3, :3] @ np.linalg.inv(self.intrinsics)
         return np.stack([x * depth, y * depth, depth], -1) @ rays.T + self.centre
+
+
+def limited_size(size: tuple[int, int], max_size: int) -> tuple[int, int]:
+    """Shrunk until the long side is at most `max_size`; never enlarged."""
+    scale = min(1, max_size / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))

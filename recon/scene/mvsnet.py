@@ -10,11 +10,12 @@ import numpy as np
 
 from recon.errors import InputError
 from recon.formats.files import make_writable_folder
-from recon.formats.images import IMAGE_SUFFIXES, check_image, list_files, write_image
+from recon.formats.images import IMAGE_SUFFIXES, list_files, write_image
 from recon.formats.mvsnet import CameraFile, read_camera_file, read_pairs, write_camera_file
 from recon.scene.camera import Camera
-from recon.scene.reading import find, gather_views
-from recon.scene.scene import Scene, View, checked_camera
+from recon.scene.reading import find, gather_views, pinhole_view
+from recon.scene.rescaling import fit_intrinsics
+from recon.scene.scene import Scene, View
 
 IMAGE_FOLDERS = ("images_post", "images", "blended_images")
 CAMERA_FOLDERS = ("cams", "cams_1")
@@ -22,13 +23,14 @@ PLANES = 192  # What a depth line without a count assumes.
 INTERVAL_SCALE = 1.06  # CasMVSNet stretches the interval of such a line by this much.
 
 
-def is_mvsnet(folder: Path) -> bool:
-    return find(folder, *CAMERA_FOLDERS) is not None
+def find_mvsnet(folder: Path) -> list[Path]:
+    places = (find(folder, name) for name in CAMERA_FOLDERS)
+    return [place for place in places if place and place.is_dir() and list_files(place, (".txt",))]
 
 
-def read_mvsnet(folder: Path) -> Scene:
+def read_mvsnet(folder: Path, cameras_at: Path) -> Scene:
     image_folder, images = _numbered(folder, IMAGE_FOLDERS, IMAGE_SUFFIXES, r"(\d+)")
-    camera_folder, cameras = _numbered(folder, CAMERA_FOLDERS, (".txt",), r"(\d+)_cam")
+    camera_folder, cameras = _numbered(folder, [cameras_at.name], (".txt",), r"(\d+)_cam")
     pair_file = find(folder, "pair.txt") or find(camera_folder, "pair.txt")
     pairs = read_pairs(pair_file) if pair_file else {}
     depth_lines = {}
@@ -37,11 +39,11 @@ def read_mvsnet(folder: Path) -> Scene:
         image = _only(images[number], image_folder / f"{number:08d}.*")
         camera_file = _only(cameras[number], camera_folder / f"{number:08d}_cam.txt")
         extrinsics, intrinsics, line = read_camera_file(camera_file)
-        camera = checked_camera(intrinsics, extrinsics, check_image(image), camera_file)
+        view = pinhole_view(number, image, intrinsics, extrinsics, camera_file)
         if not np.isfinite(line).all():
             raise InputError(f"{camera_file}: the depth line holds NaN or infinity. Mend it.")
         depth_lines[number] = line
-        return View(number, image, camera, neighbours=tuple(pairs.get(number, ())))
+        return replace(view, neighbours=tuple(pairs.get(number, ())))
 
     # Scans share camera files, so one that has no image is a missing view only if it is listed.
     scene = gather_views(folder, "MVSNet", {*images, *(pairs or cameras)}, read_view)
@@ -51,7 +53,7 @@ def read_mvsnet(folder: Path) -> Scene:
         distances = np.linalg.norm(centres - view.camera.centre, axis=1)
         baseline = min(distances[distances > 0], default=0)
         views[number] = replace(view, depth_range=depth_range(depth_lines[number], baseline))
-    return replace(scene, views=views)
+    return fit_intrinsics(replace(scene, views=views))
 
 
 def depth_range(line: Sequence[float], baseline: float) -> tuple[float, float] | None:

@@ -9,66 +9,104 @@ from recon.scene.camera import Camera
 from recon.scene.scene import Scene, Skipped, View
 
 MAX_NEIGHBOURS = 10
-# Angles between two rays to one point, in degrees.
-BEST_ANGLE, NARROWEST_ANGLE, WIDEST_ANGLE = 8, 0.05, 75
+SHORTLIST = 96  # Cameras that are scored in full.
+BEST_ANGLE, WIDEST_ANGLE = 8, 60  # Between two rays to one point, in degrees.
+MIN_PARALLAX = 0.002  # The least that a point must shift, as a share of the image's long side.
+POOR = 0.03  # A neighbour that scores under this share of the best one is of no use.
+TWIN = 0.25  # Two neighbours this close, as a share of their distance, show the same thing.
+GUESSED_DEPTH = 10  # In distances to the next camera, where nothing better is known.
+
+
+class Rig:
+    """All the cameras of a scene, as arrays."""
+
+    def __init__(self, views: Mapping[int, View]) -> None:
+        cameras = [view.camera for view in views.values()]
+        self.ids = np.array(list(views))
+        self.centres = np.array([camera.centre for camera in cameras])  # (V, 3)
+        self.matrices = np.array([camera.projection[:3, :3] for camera in cameras])  # (V, 3, 3)
+        self.sizes = np.array([camera.size[::-1] for camera in cameras])  # (V, 2)
+        self.extent = float(np.ptp(self.centres, axis=0).max())
+
+    def stands_still(self) -> bool:
+        """Whether the centres differ by no more than the rounding of printed matrices."""
+        return bool(self.extent <= min(1e-5 * abs(self.centres).max(), 1e-3) + 1e-12)
+
+    def landmarks(self, view: View) -> np.ndarray:
+        """(N, 3) points that `view` sees, or else a spread of those that it might."""
+        if view.landmarks is not None:
+            return view.landmarks
+        distances = np.linalg.norm(self.centres - view.camera.centre, axis=1)
+        step = min(distances[distances > self.extent / 1000], default=1)
+        near, far = view.depth_range or (0, 0)
+        if not step < far < 1000 * step:  # No range, or one in other units than the poses.
+            near, far = GUESSED_DEPTH * step / 3, GUESSED_DEPTH * step * 3
+        return frustum_points(view.camera, np.geomspace(max(near, far / 20), far, 6)[1:-1])
+
+    def neighbours(self, view: View) -> tuple[int, ...]:
+        """The useful ones among those that `view` lists, in their order, then the best placed."""
+        points = self.landmarks(view)
+        listed = np.isin(self.ids, view.neighbours)
+        rough = self.scores(view.camera, points[:: len(points) // 8 + 1], slice(None))
+        shortlist = np.union1d(np.argsort(-rough, kind="stable")[:SHORTLIST], listed.nonzero()[0])
+        scores = self.scores(view.camera, points, shortlist)
+        ranked = np.argsort(-scores.round(6), kind="stable")
+        useful = shortlist[ranked[scores[ranked] > POOR * scores.max()]]
+        order = self.ids[self._varied_first(view.camera.centre, useful)].tolist()
+        chosen = [number for number in dict.fromkeys(view.neighbours) if number in order]
+        return tuple(dict.fromkeys(chosen + order))[:MAX_NEIGHBOURS]
+
+    def scores(self, camera: Camera, points: np.ndarray, among: np.ndarray | slice) -> np.ndarray:
+        """How well some of the cameras would triangulate `points`: 0 for not at all, up to 1."""
+        own, rays = points - camera.centre, points - self.centres[among, None]  # (V, N, 3)
+        u, v, z = np.moveaxis(rays @ self.matrices[among].mT, -1, 0)
+        width, height = self.sizes[among].T[..., None]
+        seen = (z > 0) & (u >= 0) & (v >= 0) & (u < width * z) & (v < height * z)
+        own_length, lengths = (np.linalg.norm(x, axis=-1).clip(1e-300) for x in (own, rays))
+        angles = np.arccos(((own * rays).sum(-1) / own_length / lengths).clip(-1, 1))
+        shifts = angles * camera.intrinsics[0, 0] / max(camera.size)
+        # Precision grows with the angle, until the surface starts to look different.
+        angles = np.degrees(angles)
+        merit = np.exp(-((angles - BEST_ANGLE) ** 2) / 500)
+        merit = np.where(angles < BEST_ANGLE, angles / BEST_ANGLE, merit)
+        # So it does from much nearer or much farther.
+        merit *= (1.5 * np.minimum(lengths / own_length, own_length / lengths)).clip(max=1) ** 2
+        usable = seen & (shifts > MIN_PARALLAX) & (angles < WIDEST_ANGLE)
+        return np.where(usable.mean(1) > 0.05, (merit * usable).mean(1), 0)
+
+    def _varied_first(self, centre: np.ndarray, ranked: np.ndarray) -> list[int]:
+        """Frames of a video that nearly coincide with a better neighbour go to the back."""
+        varied: list[int] = []
+        twins: list[int] = []
+        for index in ranked:
+            gaps = np.linalg.norm(self.centres[varied] - self.centres[index], axis=1)
+            is_twin = (gaps < TWIN * np.linalg.norm(self.centres[index] - centre)).any()
+            (twins if is_twin else varied).append(index)
+            if len(varied) == MAX_NEIGHBOURS:
+                break
+        return varied + twins
 
 
 def with_neighbours(scene: Scene) -> Scene:
-    """Every view with usable neighbours: those that its layout lists, else the best placed."""
-    cameras = {number: view.camera for number, view in scene.views.items()}
-    views, skipped = {}, list(scene.skipped)
-    for number, view in scene.views.items():
-        if view.depth_range is None:
-            skipped.append(Skipped(number, f"{view.image} has no depth range in its camera file."))
-            continue
-        points = frustum_points(view.camera, *view.depth_range)
-        listed = {other: cameras[other] for other in view.neighbours if other in cameras}
-        scores = pair_scores(view.camera, points, listed)
-        chosen = [other for other in listed if scores[other] > 0]
-        if not chosen:
-            scores = pair_scores(view.camera, points, cameras)
-            chosen = sorted((n for n in scores if scores[n] > 0), key=lambda n: -scores[n])
-        if chosen:
-            views[number] = replace(view, neighbours=tuple(chosen))
-        else:
-            reason = f"{view.image}: no other view sees its scene from another place."
-            skipped.append(Skipped(number, reason))
-
-    def among_kept(view: View) -> View:
-        kept = [other for other in view.neighbours if other in views]
-        return replace(view, neighbours=tuple(kept[:MAX_NEIGHBOURS]))
-
-    views = {number: among_kept(view) for number, view in views.items()}
+    """Every view with its neighbours chosen; one that has none is left out."""
+    rig = Rig(scene.views)
+    chosen = {number: rig.neighbours(view) for number, view in scene.views.items()}
+    skipped = list(scene.skipped)
+    while lonely := [number for number, others in chosen.items() if not others]:
+        for number in lonely:
+            reason = "no other view sees its scene from far enough away to give depth."
+            skipped.append(Skipped(number, f"{scene.views[number].image}: {reason}"))
+            del chosen[number]
+        chosen = {
+            number: tuple(n for n in others if n in chosen) for number, others in chosen.items()
+        }
+    views = {n: replace(scene.views[n], neighbours=others) for n, others in chosen.items()}
     return replace(scene, views=views, skipped=tuple(skipped))
 
 
-def frustum_points(camera: Camera, near: float, far: float) -> np.ndarray:
-    """(N, 3) points spread through the part of the world that a view searches."""
+def frustum_points(camera: Camera, depths: np.ndarray) -> np.ndarray:
+    """(36·D, 3): a grid of the camera's pixels at each of `depths` in turn."""
     height, width = camera.size
-    depths = np.geomspace(max(near, far / 50), far, 6)[1:-1]
-    grid = np.meshgrid(np.linspace(0.1, 0.9, 6) * width, np.linspace(0.1, 0.9, 6) * height, depths)
-    return camera.unproject(*(axis.ravel() for axis in grid))
-
-
-def pair_scores(
-    camera: Camera, points: np.ndarray, others: Mapping[int, Camera]
-) -> dict[int, float]:
-    """How well each other camera would triangulate `points`, (N, 3): 0 for not at all, up to 1."""
-    rays = _unit(points - camera.centre)
-    scores = {}
-    for number, other in others.items():
-        pixels, depths = other.project(points)
-        seen = (depths > 0) & ((pixels >= 0) & (pixels < other.size[::-1])).all(1)
-        cosines = (rays * _unit(points - other.centre)).sum(1)
-        angles = np.degrees(np.arccos(cosines.clip(-1, 1)))
-        # Precision grows with the angle, until the surface starts to look different.
-        merit = np.where(
-            angles < BEST_ANGLE, angles / BEST_ANGLE, np.exp(-((angles - BEST_ANGLE) ** 2) / 300)
-        )
-        usable = seen & (angles > NARROWEST_ANGLE) & (angles < WIDEST_ANGLE)
-        scores[number] = float((merit * usable).mean())
-    return scores
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-300)
+    shares = np.linspace(0.05, 0.95, 6)
+    z, y, x = np.meshgrid(depths, shares * height, shares * width, indexing="ij")
+    return camera.unproject(x.ravel(), y.ravel(), z.ravel())

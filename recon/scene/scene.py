@@ -1,25 +1,30 @@
 """What every layout is read into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from recon.errors import InputError
 from recon.scene.camera import Camera
+from recon.scene.lens import Lens
 
 MAX_VIEWS = 10_000
 MIN_SIDE = 16
+MAX_LANDMARKS = 200
 ROTATION_TOLERANCE = 0.02  # Enough for a matrix that was printed with two decimals.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     id: int
     image: Path
-    camera: Camera
+    camera: Camera  # Of the photograph, once `lens` is removed.
     depth_range: tuple[float, float] | None = None
     neighbours: tuple[int, ...] = ()  # The views to match and check it with, best first.
+    lens: Lens | None = None
+    mask: Path | None = None  # A picture that is black or transparent where nothing is wanted.
+    landmarks: np.ndarray | None = None  # (N, 3): a sample of the surface points that it sees.
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,10 @@ class Scene:
     layout: str
     views: dict[int, View]
     skipped: tuple[Skipped, ...] = ()
+    notes: tuple[str, ...] = ()  # What was decided on the user's behalf.
+
+    def noting(self, *notes: str) -> "Scene":
+        return replace(self, notes=self.notes + notes)
 
 
 def checked_camera(
@@ -60,3 +69,13 @@ def checked_camera(
     else:
         return Camera(intrinsics, extrinsics, size)
     raise InputError(f"{origin}: {fault}. Export the camera again.")
+
+
+def require_two_views(scene: Scene) -> None:
+    if len(scene.views) < 2:
+        total = len(scene.views) + len(scene.skipped)
+        reasons = "".join(f"\n  View {view.id}: {view.reason}" for view in scene.skipped[:5])
+        raise InputError(
+            f"{scene.folder} has {len(scene.views)} usable of {total} views, and depth needs two. "
+            f"Mend or add some.{reasons}"
+        )

@@ -60,7 +60,7 @@ def test_one_usable_view_is_an_error(cli, scene):
         cut_short(scene / "images" / f"{number:08d}.png")
     result = cli("mvs", scene)
     assert result.status == 2 and "needs two" in result.err and "truncated" in result.err
-    assert not (scene.parent / "out").exists()
+    assert not (scene.parent / "out" / scene.name).exists()
 
 
 @pytest.mark.parametrize(
@@ -83,9 +83,9 @@ def test_bad_options_get_one_message(cli, scene, arguments, cause):
     assert result.status == 2 and cause in result.err and not result.out
 
 
-def test_intrinsics_of_another_size_are_named_and_leave_no_cloud(cli, scene):
+def test_intrinsics_that_cannot_be_fitted_are_named_and_leave_no_cloud(cli, scene):
     for number, view in enumerate(still_life()):
-        edit_camera(scene, number, intrinsics=np.diag([0.25, 0.25, 1]) @ view.camera.intrinsics)
+        edit_camera(scene, number, intrinsics=np.diag([0.25, 3, 1]) @ view.camera.intrinsics)
     result = cli("mvs", scene, "--out", "run")
     assert result.status == 1 and "intrinsics" in result.err and "image size" in result.err
     assert not (scene.parent / "run/cloud.ply").exists()
@@ -121,3 +121,10 @@ def test_a_missing_library_is_named_and_depth_maps_do_without(cli, scene, monkey
     assert not (scene.parent / "run/depth_est").exists()
     assert cli("mvs", scene, "--out", "run", "--no-cloud", "--stages", 1).status == 0
     assert len(list((scene.parent / "run/depth_est").iterdir())) == 5
+
+
+def test_two_scenes_of_one_name_do_not_replace_each_other(cli, scene):
+    twin = save(scene.parent / "elsewhere" / scene.name, still_life())
+    assert cli("mvs", scene, "--no-cloud", "--stages", 1).status == 0
+    result = cli("mvs", twin, "--no-cloud", "--stages", 1)
+    assert result.status == 2 and "holds the result of" in result.err

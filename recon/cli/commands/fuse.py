@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from recon.cli import export_options as exports
 from recon.cli import fusion_options as fusion
 from recon.cli.console import print_summary, progress_bars
 from recon.cli.run_summary import summary_rows
@@ -16,14 +17,21 @@ def command(
     max_reprojection: fusion.MaxReprojection = None,
     max_depth_error: fusion.MaxDepthError = None,
     min_views: fusion.MinViews = None,
+    mesh: exports.Mesh = False,
+    mesh_format: exports.MeshFormat = None,
+    cloud_format: exports.CloudFormat = None,
+    spacing: exports.Spacing = None,
+    colmap: exports.Colmap = False,
+    report: exports.Report = True,
 ) -> None:
     """Fuse a run's depth maps again with other thresholds."""
     began = time.perf_counter()
     settings = fusion.fusion_settings(
         preset, min_confidence, max_reprojection, max_depth_error, min_views
     )
+    outputs = exports.export_settings(mesh, mesh_format, cloud_format, spacing, colmap, report)
     from recon.mvs.job import fuse
 
     with progress_bars() as progress:
-        result = fuse(folder, settings, progress)
+        result = fuse(folder, settings, outputs, progress)
     print_summary(summary_rows(result, time.perf_counter() - began))

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from recon.cli import capture_options as capture
+from recon.cli import export_options as exports
 from recon.cli import fusion_options as fusion
 from recon.cli.console import print_summary, progress_bars
 from recon.cli.options import Device, WeightsFile
@@ -12,20 +14,27 @@ from recon.mvs.settings import MvsSettings
 
 
 def command(
-    scene: Annotated[Path, typer.Argument(help="The folder of photographs and cameras.")],
-    stages: Annotated[
-        int, typer.Option(help="1 to 4. Each doubles the resolution of the search.")
-    ] = MvsSettings.stages,
+    scene: capture.Capture,
+    stages: capture.Stages = MvsSettings.stages,
     out: Annotated[
         Path | None, typer.Option(help="Where to write.", show_default="out/<scene name>")
     ] = None,
-    max_size: Annotated[
-        int, typer.Option(help="Shrink images until their long side is at most this.")
-    ] = MvsSettings.max_size,
+    max_size: capture.MaxSize = MvsSettings.max_size,
     sources: Annotated[
         int, typer.Option(help="Views to match each one with.")
     ] = MvsSettings.sources,
-    model: Annotated[str, typer.Option(help="The network.")] = MvsSettings.model,
+    layout: capture.Layout = None,
+    masks: Annotated[
+        Path | None, typer.Option(help="A folder of masks.", show_default="the scene's masks/")
+    ] = None,
+    depth_range: Annotated[
+        tuple[float, float] | None,
+        typer.Option(help="Search only these depths.", metavar="NEAR FAR", show_default="found"),
+    ] = None,
+    ray: Annotated[
+        str | None, typer.Option(help="Share the work through Ray.", metavar="local|ADDRESS")
+    ] = None,
+    model: Annotated[str, typer.Option(help="cascade, casmvsnet or mvsnet.")] = MvsSettings.model,
     weights: WeightsFile = None,
     device: Device = MvsSettings.device,
     cloud: Annotated[
@@ -54,6 +63,12 @@ def command(
     max_reprojection: fusion.MaxReprojection = None,
     max_depth_error: fusion.MaxDepthError = None,
     min_views: fusion.MinViews = None,
+    mesh: exports.Mesh = False,
+    mesh_format: exports.MeshFormat = None,
+    cloud_format: exports.CloudFormat = None,
+    spacing: exports.Spacing = None,
+    colmap: exports.Colmap = False,
+    report: exports.Report = True,
 ) -> None:
     """Turn photographs into depth maps and a point cloud."""
     began = time.perf_counter()
@@ -61,6 +76,10 @@ def command(
         stages=stages,
         max_size=max_size,
         sources=sources,
+        layout=layout,
+        masks=masks,
+        depth_range=depth_range,
+        ray=ray,
         model=model,
         weights=weights,
         device=device,
@@ -73,6 +92,7 @@ def command(
         fusion=fusion.fusion_settings(
             preset, min_confidence, max_reprojection, max_depth_error, min_views
         ),
+        exports=exports.export_settings(mesh, mesh_format, cloud_format, spacing, colmap, report),
     )
     from recon.mvs.job import reconstruct
 

@@ -21,7 +21,7 @@ class DepthMaps(NamedTuple):
 
     depth: np.ndarray  # (H, W), the working size
     confidence: np.ndarray  # (H, W), from 0 to 1
-    stages: list[np.ndarray]  # Every stage's depth, if it was asked for.
+    stages: list[np.ndarray]  # Every stage's depth; smaller, unless it is to be saved.
 
 
 class DepthModel(Protocol):

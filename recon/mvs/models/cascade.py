@@ -52,19 +52,20 @@ class CascadeModel:
             planes_between(low, high).to(self.device),
         )
 
-        def depth(disparity: torch.Tensor) -> np.ndarray:
-            return scale.item() / _at_size(disparity, size).clip(MIN_DISPARITY)
+        def depth(disparity: torch.Tensor, stride: int = 1) -> np.ndarray:
+            return scale.item() / _at_size(disparity, size, stride).clip(MIN_DISPARITY)
 
+        stage_stride = 1 if self.keep_stages else 4
         return DepthMaps(
             depth(estimates[-1].upsampled),
             _at_size(estimates[-1].confidence.sigmoid(), size),
-            [depth(estimate.upsampled) for estimate in estimates if self.keep_stages],
+            [depth(estimate.upsampled, stage_stride) for estimate in estimates],
         )
 
 
-def _at_size(x: torch.Tensor, size: tuple[int, int]) -> np.ndarray:
-    """A (1, 1, h, w) map of the padded image, as (H, W) of the image itself."""
-    padded = tuple(side + -side % SIZE_MULTIPLE for side in size)
+def _at_size(x: torch.Tensor, size: tuple[int, int], stride: int = 1) -> np.ndarray:
+    """A (1, 1, h, w) map of the padded image, as (H/stride, W/stride) of the image itself."""
+    padded = tuple((side + -side % SIZE_MULTIPLE) // stride for side in size)
     if x.shape[2:] != padded:
         x = F.interpolate(x, padded, mode="bilinear")
-    return x[0, 0, : size[0], : size[1]].cpu().numpy()
+    return x[0, 0, : -(-size[0] // stride), : -(-size[1] // stride)].cpu().numpy()

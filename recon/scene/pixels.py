@@ -1,0 +1,55 @@
+"""A view's photograph and mask, as a pinhole camera of any size sees them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from recon.errors import InputError
+from recon.formats.images import image_size, read_image, read_mask, read_opacity, resize_image
+from recon.scene.camera import Camera
+from recon.scene.lens import undistort
+from recon.scene.reading import ImageFinder
+from recon.scene.scene import Scene, View
+
+
+def view_image(view: View, camera: Camera) -> np.ndarray:
+    """(H, W, 3) uint8; `camera` is the view's own, resized."""
+    # Twice the size is kept for the resampling, which is sharper than a JPEG decoder's.
+    image = read_image(view.image, at_least=(2 * camera.size[0], 2 * camera.size[1]))
+    return _resample(image, view, camera)
+
+
+def view_mask(view: View, camera: Camera) -> np.ndarray | None:
+    """(H, W) bool of the wanted pixels, from its mask or else its photograph's transparency."""
+    mask = read_mask(view.mask) if view.mask else read_opacity(view.image)
+    return None if mask is None else _resample(mask, view, camera) > 127
+
+
+def with_masks(scene: Scene, folder: Path) -> Scene:
+    """Masks are named like their photographs, with another suffix or, as in COLMAP, one more."""
+    find_mask, views = ImageFinder(folder), {}
+    for number, view in scene.views.items():
+        names = view.image.name, f"{view.image.parent.name}/{view.image.name}"
+        found = (find_mask(name + suffix) for name in names for suffix in (".png", ""))
+        views[number] = replace(view, mask=next(filter(None, found), view.mask))
+    masked = [view for view in views.values() if view.mask]
+    return replace(scene, views=views).noting(
+        f"{len(masked)} of the {len(views)} views have a mask in {folder}."
+    )
+
+
+def check_mask(view: View) -> None:
+    if view.mask:
+        (height, width), (own_height, own_width) = map(image_size, (view.mask, view.image))
+        if abs(width * own_height / (height * own_width) - 1) > 0.02:
+            raise InputError(
+                f"{view.mask} is {width}×{height}, but {view.image} is {own_width}×{own_height}. "
+                "A mask must cover its whole photograph, at any size."
+            )
+
+
+def _resample(picture: np.ndarray, view: View, camera: Camera) -> np.ndarray:
+    if view.lens:
+        return undistort(picture, view.lens, camera)
+    return resize_image(picture, camera.size)

@@ -1,0 +1,103 @@
+"""Stopped at any point, the same command gives the same cloud, and never from stale maps."""
+
+import errno
+import itertools
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from recon import MvsSettings, RunError, reconstruct
+from recon.exports.settings import ExportSettings
+from recon.formats.images import write_image
+from recon.formats.mvsnet import read_camera_file, write_camera_file
+from recon.formats.weights import read_weights, shipped_weights, write_weights
+from recon.mvs.run_folder import RunFolder
+from recon.networks.cascade.network import Cascade
+from tests.generated import save, still_life
+
+SETTINGS = MvsSettings(stages=2, sources=2, exports=ExportSettings(report=False))
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    reconstruct(save(folder / "scene", still_life()), folder / "run", SETTINGS)
+    return folder
+
+
+@pytest.mark.parametrize("room", [0, 4, 17, 31, 36])
+def test_a_full_disk_then_the_same_command(original, tmp_path, monkeypatch, room):
+    writes, rename = itertools.count(), Path.replace
+
+    def rename_while_there_is_room(partial, path):
+        if next(writes) >= room:
+            raise OSError(errno.ENOSPC, "")
+        return rename(partial, path)
+
+    with monkeypatch.context() as full, pytest.raises(RunError, match="No space"):
+        full.setattr(Path, "replace", rename_while_there_is_room)
+        reconstruct(original / "scene", tmp_path, SETTINGS)
+    cloud = reconstruct(original / "scene", tmp_path, SETTINGS).cloud
+    assert cloud.read_bytes() == (original / "run/cloud.ply").read_bytes()
+
+
+def new_image(folder):
+    write_image(folder / "scene/images/00000000.png", still_life()[0].image // 2)
+
+
+def new_camera(folder):
+    path = folder / "scene/cams/00000000_cam.txt"
+    camera = read_camera_file(path)
+    write_camera_file(path, camera._replace(intrinsics=camera.intrinsics * [[1.001], [1], [1]]))
+
+
+def new_mask(folder):
+    (folder / "scene/masks").mkdir()
+    write_image(folder / "scene/masks/00000000.png", np.full((168, 224), 255, np.uint8))
+
+
+def new_weights(folder):
+    network = Cascade()
+    read_weights(shipped_weights("cascade")).load_into(network, "cascade")
+    network.first.head.bias.data += 0.01
+    write_weights(folder / "new.safetensors", network, "cascade", {})
+    return {"weights": folder / "new.safetensors"}
+
+
+def cut_map(folder):
+    (folder / "run/depth_est/00000003.pfm").write_bytes(b"Pf\n")
+
+
+@pytest.mark.parametrize(
+    ("change", "redone", "kept"),
+    [
+        (lambda folder: None, set(), {0, 1, 2, 3, 4}),
+        (cut_map, {3}, {0, 1, 2, 4}),
+        (new_image, {0, 2}, {4}),
+        (new_camera, {0, 2}, {4}),
+        (new_mask, {0}, {4}),
+        (new_weights, {0, 1, 2, 3, 4}, set()),
+        (lambda folder: {"stages": 3}, {0, 1, 2, 3, 4}, set()),
+        (lambda folder: {"max_size": 200}, {0, 1, 2, 3, 4}, set()),
+    ],
+)
+def test_only_maps_that_still_hold_are_kept(original, tmp_path, change, redone, kept):
+    shutil.copytree(original, tmp_path, dirs_exist_ok=True)
+    run, settings = RunFolder(tmp_path / "run"), replace(SETTINGS, **change(tmp_path) or {})
+    before = [run.file("confidence", n).stat().st_mtime_ns for n in range(5)]
+    resumed = reconstruct(tmp_path / "scene", run.path, settings)
+    written = {n for n in range(5) if run.file("confidence", n).stat().st_mtime_ns != before[n]}
+    assert redone <= written and not kept & written
+    fresh = reconstruct(tmp_path / "scene", tmp_path / "fresh", settings)
+    assert resumed.cloud.read_bytes() == fresh.cloud.read_bytes()
+
+
+def test_the_maps_of_a_view_that_is_gone_go_too(original, tmp_path):
+    shutil.copytree(original, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "scene/images/00000004.png").unlink()
+    reconstruct(tmp_path / "scene", tmp_path / "run", replace(SETTINGS, cloud=False))
+    assert not list((tmp_path / "run").rglob("00000004*"))
+    assert not (tmp_path / "run/cloud.ply").exists()
