@@ -129,4 +129,4 @@ def _labelled(progress: Progress, name: str) -> Progress:
 
 
 def _four_figures(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
+    return f"{value:.0f}" if 999.5 <= abs(value) < 1e6 else f"{value:#.4g}"

@@ -7,6 +7,7 @@ import torch
 from recon.errors import InputError
 from recon.formats.weights import write_weights
 from recon.networks.completion.dfu import Guidance
+from recon.networks.completion.guidenet import GuidedConvolution
 from recon.networks.completion.loading import (
     load_completion_network,
     save_completion_network,
@@ -103,6 +104,12 @@ def test_full_confidence_keeps_the_depth_feature_and_none_replaces_it():
     torch.testing.assert_close(guidance(depth, guide), depth)
     guidance.confidence.bias.data.fill_(-50)
     torch.testing.assert_close(guidance(depth, guide), guidance(other, guide))
+
+
+def test_guided_convolution_grows_no_faster_than_its_input():
+    guide, (depth, colour) = GuidedConvolution(8).eval(), torch.randn(2, 1, 8, 6, 6)
+    large, larger = (guide(gain * depth, colour).max() for gain in (1e3, 1e4))
+    assert larger < 20 * large
 
 
 def test_an_update_samples_where_its_offsets_point():

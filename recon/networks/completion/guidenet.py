@@ -28,7 +28,11 @@ WIDTHS = (32, 64, 128, 256, 256, 256)  # From full size to 1/32.
 
 
 class GuidedConvolution(nn.Module):
-    """A 3×3 filter for each pixel and channel, then one mix of the channels for each image."""
+    """A 3×3 filter for each pixel and channel, then one mix of the channels for each image.
+
+    Both are bounded by tanh. Unbounded, as published, each stage cubes its input, and depths
+    beyond those of the training crops overflow.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -47,9 +51,9 @@ class GuidedConvolution(nn.Module):
         wide = F.pad(depth, (1, 1, 1, 1))
         filtered = sum(
             weight * wide[..., tap // 3 : tap // 3 + height, tap % 3 : tap % 3 + width]
-            for tap, weight in enumerate(self.filters(both).chunk(9, 1))
+            for tap, weight in enumerate(self.filters(both).tanh().chunk(9, 1))
         )
-        mix = self.mix(both).reshape(count, channels, channels)
+        mix = self.mix(both).tanh().reshape(count, channels, channels)
         return self.finish(torch.einsum("boi,bihw->bohw", mix, filtered))
 
 
