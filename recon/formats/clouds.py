@@ -108,5 +108,5 @@ def read_cloud(path: Path) -> Cloud:
     payload = sum(values.numpy().nbytes for _, values in stored.items())
     if b"format binary" in header and path.stat().st_size < len(header) + payload:
         raise InputError(f"{path} is truncated. Run `recon fuse` to make it again.")
-    names = "positions", "colors", "normals"
-    return Cloud(*(stored[name].numpy() if name in stored else None for name in names))
+    extras = (stored[name].numpy() if name in stored else None for name in ("colors", "normals"))
+    return Cloud(stored["positions"].numpy(), *extras)

@@ -1,14 +1,25 @@
-"""1×1 convolutions inside kernels, as matrix products on one row of an image at a time."""
+"""1×1 convolutions, alone or inside other kernels, as matrix products on one row of an image at a time."""
 
 from typing import Any
 
+import numba
 import numpy as np
 import torch
 import torch.nn.functional as F
 
 from recon.kernels import simd
-from recon.kernels.jit import inline
+from recon.kernels.jit import empty_image, inline, kernel, pixels, runs_compiled
 from recon.kernels.simd import LANES
+
+
+def pointwise(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    """(B, K, H, W) to (B, M, H, W). Its twin is `F.conv2d`."""
+    if not runs_compiled(x):
+        return F.conv2d(x, weight, bias)
+    matrix = as_matrix(weight, bias)
+    out = empty_image(matrix.shape[1], *x.shape[2:])
+    _pointwise(pixels(x), matrix, pixels(out))
+    return out[:, : len(weight)]
 
 
 def as_matrix(weight: torch.Tensor, bias: torch.Tensor | None = None) -> np.ndarray:
@@ -55,3 +66,16 @@ def transform(rows: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
                 _transform_block(rows, matrix, out, row, column, simd.zeros(16))
             else:
                 _transform_block(rows, matrix, out, row, column, simd.zeros(8))
+
+
+@inline
+def raise_to(floor: float, values: np.ndarray) -> None:
+    """With 0, a ReLU in place. The size of `values` is a multiple of the vector width."""
+    for at in range(0, values.size, LANES):
+        simd.store(values, at, simd.at_least(simd.load(values, at, LANES), floor))
+
+
+@kernel
+def _pointwise(x: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    for y in numba.prange(len(x)):
+        transform(x[y], matrix, out[y])

@@ -1,12 +1,12 @@
 """Explicit float32 vectors for numba kernels, where LLVM does not find them by itself.
 
-A vector supports `+`, `-` and `*` with another of its width or with a number. Widths are literal
+A vector supports `+`, `-`, `*` and `/` with another of its width or a number. Widths are literal
 powers of two, and LLVM maps them to whatever registers the processor has. Offsets count the
 elements of a contiguous float32 array of any shape, and are not checked.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -123,6 +123,84 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def where_less(typing: Any, left: Any, right: Any, value: Any) -> Any:
+    """`where_less(left, right, value)`: `value` in the lanes where left < right, else 0.
+
+    Any of the three may be a number. A lane that compares NaN gives 0.
+    """
+    kinds = left, right, value
+    vector = next(kind for kind in kinds if isinstance(kind, Vector))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, kinds, strict=True)
+        a, b, chosen = (_as_vector(context, builder, *pair, vector) for pair in pairs)
+        return builder.select(builder.fcmp_ordered("<", a, b), chosen, vector.machine_type(None))
+
+    return vector(*kinds), emit
+
+
+@intrinsic
+def folded(typing: Any, vector: Any) -> Any:
+    """`folded(vector)`: its groups of `LANES` lanes, added up."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, width = values[0], vector.width
+        while width > LANES:
+            width //= 2
+            halves = (_pick(builder, value, value, range(n, n + width)) for n in (0, width))
+            value = builder.fadd(*halves, flags=FLAGS)
+        return value
+
+    return Vector(LANES)(vector), emit
+
+
+@intrinsic
+def totals(typing: Any, array: Any, offset: Any) -> Any:
+    """`totals(array, offset)`: the sums of the `LANES` vectors that lie from `offset` on."""
+    vector = Vector(LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = _pointer(context, builder, array, values, vector)
+        pointers = (builder.gep(first, [ir.IntType(32)(n)]) for n in range(LANES))
+        sums = [builder.load(pointer, align=4) for pointer in pointers]
+        # Each round halves their number. Only the last crosses the halves of a register.
+        within = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
+        across = (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)
+        for picks in (within, within, across):
+            sums = [
+                builder.fadd(*(_pick(builder, a, b, lanes) for lanes in picks))
+                for a, b in zip(sums[::2], sums[1::2], strict=True)
+            ]
+        return sums[0]
+
+    return vector(array, types.intp), emit
+
+
+def _pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(
+        first, second, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes))
+    )
+
+
+def _lane_by_lane(name: str) -> Any:
+    @intrinsic
+    def apply(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            kind = ir.FunctionType(vector.machine_type, [vector.machine_type])
+            full_name = f"llvm.{name}.v{vector.width}f32"
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, full_name), values
+            )
+
+        return vector(vector), emit
+
+    return apply
+
+
+floor, sqrt = _lane_by_lane("floor"), _lane_by_lane("sqrt")
+
+
+@intrinsic
 def power_of_two(typing: Any, exponent: Any) -> Any:
     """`power_of_two(n)` for a whole n from -126 to 127, in a form that LLVM can vectorise."""
 
@@ -171,3 +249,4 @@ def _define_operator(instruction: str, *operators: Callable[..., Any]) -> None:
 _define_operator("fadd", operator.add, operator.iadd)
 _define_operator("fsub", operator.sub, operator.isub)
 _define_operator("fmul", operator.mul, operator.imul)
+_define_operator("fdiv", operator.truediv, operator.itruediv)

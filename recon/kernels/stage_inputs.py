@@ -1,11 +1,13 @@
-"""All that a later stage of the cascade looks at, as the channels of one image."""
+"""All that a later stage of the cascade looks at, through its first 1×1 convolution."""
 
 import numba
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from recon.kernels import maps, simd
 from recon.kernels.jit import empty_image, inline, kernel, pixels, runs_compiled
+from recon.kernels.pointwise import as_matrix, raise_to, transform
 from recon.kernels.rows import blend, enlarging_taps, shifted_row, squash
 from recon.kernels.simd import LANES
 
@@ -30,8 +32,10 @@ def stage_inputs(
     jumps: torch.Tensor,
     context: torch.Tensor,
     hidden: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None,
 ) -> torch.Tensor:
-    """(B, `input_width`, H, W), channels-last.
+    """(B, M, H, W), after the ReLU. `weight` is (M, `input_width`, 1, 1).
 
     cost     (B, 3, D, H, W) from the sweep
     prior    (B, 1, H, W) the stage before's disparity, in this stage's pixels
@@ -39,12 +43,13 @@ def stage_inputs(
     context  (B, C, H, W) the reference's features
     hidden   (B, K, H/2, W/2) what the stage before passes on
     """
-    if not runs_compiled(context) or context.shape[1] % LANES or hidden.shape[1] % LANES:
-        return stage_inputs_twin(cost, prior, jumps, context, hidden)
-    width = input_width(cost.shape[2], context.shape[1], hidden.shape[1])
-    out = empty_image(width, *context.shape[2:])
+    if not runs_compiled(context) or any(
+        x % LANES for x in (context.shape[1], hidden.shape[1], len(weight))
+    ):
+        return stage_inputs_twin(cost, prior, jumps, context, hidden, weight, bias)
+    out = empty_image(len(weight), *context.shape[2:])
     planar = (x.contiguous().numpy() for x in (cost[0], prior[0, 0], jumps[0]))
-    _stage_inputs(*planar, pixels(context), pixels(hidden), pixels(out))
+    _stage_inputs(*planar, pixels(context), pixels(hidden), as_matrix(weight, bias), pixels(out))
     return out
 
 
@@ -54,6 +59,8 @@ def stage_inputs_twin(
     jumps: torch.Tensor,
     context: torch.Tensor,
     hidden: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None,
 ) -> torch.Tensor:
     # Differences between hypotheses are small beside their level: amplify them.
     centred = (8 * cost - 6.5 * cost[:, :, :-JUMPS].mean(2, keepdim=True) - 1).flatten(1, 2)
@@ -61,7 +68,8 @@ def stage_inputs_twin(
     parts = [centred, steps, shape_cues(prior), context, maps.double(hidden)]
     spare = -sum(part.shape[1] for part in parts) % LANES
     parts.append(context.new_zeros(len(context), spare, *context.shape[2:]))
-    return torch.cat([x.to(context.dtype, memory_format=torch.channels_last) for x in parts], 1)
+    inputs = torch.cat([x.to(context.dtype, memory_format=torch.channels_last) for x in parts], 1)
+    return F.conv2d(inputs, weight, bias).relu_()
 
 
 @inline
@@ -118,8 +126,12 @@ def _stage_inputs(
     jumps: np.ndarray,
     context: np.ndarray,
     hidden: np.ndarray,
+    matrix: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for row in numba.prange(len(out)):
         y = np.intp(row)
-        _fill_row(_cues(cost, prior, jumps, y), context[y], hidden, y, out[y])
+        inputs = np.empty((out.shape[1], len(matrix) - 1), np.float32)
+        _fill_row(_cues(cost, prior, jumps, y), context[y], hidden, y, inputs)
+        transform(inputs, matrix, out[y])
+        raise_to(np.float32(0), out[y])

@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numba
 import numpy as np
@@ -33,7 +34,11 @@ def sweep(
         from recon.kernels.sweep_triton import similarity
 
         return sweep_twin(reference, sources, warps, hypotheses, similarity)
-    if not runs_compiled(reference) or reference.shape[1] % LANES:
+    if (
+        not runs_compiled(reference)
+        or reference.shape[1] not in (8, 16, 32)
+        or reference.shape[3] < LANES
+    ):
         return sweep_twin(reference, sources, warps, hypotheses)
     arrays = [pixels(source) for source in sources]
     table = np.array([(array.ctypes.data, *array.shape[:2]) for array in arrays], np.intp)
@@ -82,80 +87,84 @@ def pool(cosine: torch.Tensor) -> torch.Tensor:
 
 
 @inline
-def _locate(
-    warp: np.ndarray,
-    y: int,
-    disparities: np.ndarray,
-    size: tuple[int, int],
-    corners: np.ndarray,
-    shares: np.ndarray,
-    seen: np.ndarray,
-) -> None:
-    """For each pixel of a row: the first of its four source pixels, and their shares."""
-    one, zero = np.float32(1), np.float32(0)
-    bottom, right, row = np.float32(size[0] - 1), np.float32(size[1] - 1), np.float32(y)
-    ux, u0, ud = warp[0, 0], warp[0, 1] * row + warp[0, 2], warp[0, 3]
-    vx, v0, vd = warp[1, 0], warp[1, 1] * row + warp[1, 2], warp[1, 3]
-    zx, z0, zd = warp[2, 0], warp[2, 1] * row + warp[2, 2], warp[2, 3]
-    for x in range(len(disparities)):
-        column, d = np.float32(np.int32(x)), disparities[x]
-        z = zx * column + z0 + zd * d
-        u, v = (ux * column + u0 + ud * d) / z, (vx * column + v0 + vd * d) / z
-        inside = (z > np.float32(1e-6)) & (u >= zero) & (v >= zero) & (u < right) & (v < bottom)
-        u, v = u if inside else zero, v if inside else zero
-        j, i = np.int32(u), np.int32(v)
-        across, down = u - np.float32(j), v - np.float32(i)
-        corners[x], seen[x] = i * np.int32(size[1]) + j, one if inside else zero
-        shares[0, x], shares[1, x] = (one - down) * (one - across), (one - down) * across
-        shares[2, x], shares[3, x] = down * (one - across), down * across
+def _locate(warp: np.ndarray, x: Any, y: int, disparity: Any, size: tuple[int, int]) -> Any:
+    """For a vector of pixels: 1 where seen, the corner of four source pixels, and their shares."""
+    row = np.float32(y)
+    z = x * warp[2, 0] + (warp[2, 1] * row + warp[2, 2]) + disparity * warp[2, 3]
+    u = (x * warp[0, 0] + (warp[0, 1] * row + warp[0, 2]) + disparity * warp[0, 3]) / z
+    v = (x * warp[1, 0] + (warp[1, 1] * row + warp[1, 2]) + disparity * warp[1, 3]) / z
+    seen = simd.where_less(1e-6, z, (1 - simd.where_less(u, 0, 1)) * (1 - simd.where_less(v, 0, 1)))
+    seen = simd.where_less(u, size[1] - 1, simd.where_less(v, size[0] - 1, seen))
+    u, v = simd.where_less(0, seen, u), simd.where_less(0, seen, v)
+    j, i = simd.floor(u), simd.floor(v)
+    across, down = u - j, v - i
+    both = across * down
+    return seen, i, j, (1 - across - down + both, across - both, down - both, both)
 
 
 @inline
 def _compare(
-    unit: np.ndarray,
-    source: np.ndarray,
-    corners: np.ndarray,
-    shares: np.ndarray,
-    dots: np.ndarray,
-    norms: np.ndarray,
+    unit: np.ndarray, source: np.ndarray, taps: np.ndarray, work: np.ndarray, zero: Any
 ) -> None:
-    width, channels = unit.shape
-    pitch = source.shape[1] * channels
-    for x in range(width):
-        dot = norm = simd.zeros(LANES)
-        top = corners[x] * channels
-        a, b, c, d = shares[0, x], shares[1, x], shares[2, x], shares[3, x]
-        for k in range(0, channels, LANES):
-            value = simd.load(source, top + k, LANES) * a
-            value += simd.load(source, top + channels + k, LANES) * b
-            value += simd.load(source, top + pitch + k, LANES) * c
-            value += simd.load(source, top + pitch + channels + k, LANES) * d
-            dot += value * simd.load(unit, x * channels + k, LANES)
-            norm += value * value
-        dots[x], norms[x] = simd.total(dot), simd.total(norm)
+    """Leave each plane's products and squares, still as vectors, in `work`.
+
+    `taps` is (D, 6, LANES): row, column and four shares. `zero` is as wide as the features.
+    """
+    _, width, channels = source.shape
+    for d in range(len(taps)):
+        for lane in range(LANES):
+            at = d * 6 * LANES + lane
+            top = (
+                int(simd.element(taps, at)) * width + int(simd.element(taps, at + LANES))
+            ) * channels
+            low = top + width * channels
+            value = simd.load(source, top, zero) * simd.element(taps, at + 2 * LANES)
+            value += simd.load(source, top + channels, zero) * simd.element(taps, at + 3 * LANES)
+            value += simd.load(source, low, zero) * simd.element(taps, at + 4 * LANES)
+            value += simd.load(source, low + channels, zero) * simd.element(taps, at + 5 * LANES)
+            to = (2 * d * LANES + lane) * LANES
+            simd.store(work, to, simd.folded(value * simd.load(unit, lane * channels, zero)))
+            simd.store(work, to + LANES * LANES, simd.folded(value * value))
 
 
 @inline
-def _unit_length(row: np.ndarray) -> np.ndarray:
-    width, channels = row.shape
-    unit = np.empty_like(row)
-    for x in range(width):
-        squares = simd.zeros(LANES)
-        for at in range(x * channels, (x + 1) * channels, LANES):
-            squares += simd.load(row, at, LANES) * simd.load(row, at, LANES)
+def _unit_length(reference: np.ndarray, y: int, left: int, unit: np.ndarray) -> None:
+    """Fill `unit`, (LANES, C)."""
+    _, width, channels = reference.shape
+    for lane in range(LANES):
+        at, squares = (y * width + left + lane) * channels, simd.zeros(LANES)
+        for c in range(0, channels, LANES):
+            squares += simd.load(reference, at + c, LANES) * simd.load(reference, at + c, LANES)
         scale = np.float32(1) / max(np.sqrt(simd.total(squares)), np.float32(1e-12))
-        for at in range(x * channels, (x + 1) * channels, LANES):
-            simd.store(unit, at, simd.load(row, at, LANES) * scale)
-    return unit
+        for c in range(0, channels, LANES):
+            simd.store(unit, lane * channels + c, simd.load(reference, at + c, LANES) * scale)
 
 
 @inline
-def _accumulate(
-    weights: np.ndarray, cosine: np.ndarray, sums: np.ndarray, totals: np.ndarray
-) -> None:
-    for x in range(len(cosine)):
-        sums[x] += weights[x] * cosine[x]
-        totals[x] += weights[x]
+def _add_weighted(sums: np.ndarray, plane: int, way: int, weight: Any, cosine: Any) -> None:
+    at = (plane * 3 + way) * 2 * LANES
+    simd.store(sums, at, simd.load(sums, at, LANES) + weight * cosine)
+    simd.store(sums, at + LANES, simd.load(sums, at + LANES, LANES) + weight)
+
+
+@inline
+def _pool_view(work: np.ndarray, seen: np.ndarray, sums: np.ndarray) -> None:
+    """Add one source to `sums`, (D, 3, 2, LANES), as `pool` does."""
+    best = simd.zeros(LANES)
+    for d in range(len(seen)):
+        at = 2 * d * LANES * LANES
+        cosine = simd.totals(work, at) / simd.sqrt(simd.totals(work, at + LANES * LANES) + 1e-6)
+        simd.store(work, at, cosine)
+        inside, sharp = simd.load(seen, d * LANES, LANES), (1 + cosine) * 0.5
+        sharp *= sharp
+        sharp *= sharp
+        sharp *= sharp * inside
+        best = simd.at_least(best, sharp)
+        _add_weighted(sums, d, 0, inside, cosine)
+        _add_weighted(sums, d, 1, sharp, cosine)
+    for d in range(len(seen)):
+        visible = best * best * simd.load(seen, d * LANES, LANES)
+        _add_weighted(sums, d, 2, visible, simd.load(work, 2 * d * LANES * LANES, LANES))
 
 
 @inline
@@ -167,36 +176,42 @@ def _sweep_row(
     out: np.ndarray,
     y: int,
 ) -> None:
-    planes, _, width = hypotheses.shape
-    unit, corners = _unit_length(reference[y]), np.empty(width, np.int32)
-    shares, norms = np.empty((4, width), np.float32), np.empty(width, np.float32)
-    cosine, seen = np.empty((planes, width), np.float32), np.empty((planes, width), np.float32)
-    sums = np.zeros((2, 3, planes, width), np.float32)
-    weights, best = np.empty(width, np.float32), np.empty(width, np.float32)
-    for view in range(len(sources)):
-        size = (sources[view, 1], sources[view, 2])
-        source = numba.carray(simd.floats_at(sources[view, 0]), (size[0], size[1], unit.shape[1]))
-        best[:] = 0
+    """A vector of pixels at a time goes through every source and plane, all within the L1 cache."""
+    planes, height, width = hypotheses.shape
+    channels, lanes = reference.shape[2], np.arange(LANES).astype(np.float32)
+    unit = np.empty((LANES, channels), np.float32)
+    seen, taps = np.empty((planes, LANES), np.float32), np.empty((planes, 6, LANES), np.float32)
+    work = np.empty((planes, 2, LANES, LANES), np.float32)
+    sums = np.empty((planes, 3, 2, LANES), np.float32)
+    for start in range(0, width, LANES):
+        left = min(start, width - LANES)  # The last vector overlaps the one before.
+        _unit_length(reference, y, left, unit)
+        x = simd.load(lanes, 0, LANES) + left
+        for at in range(0, sums.size, LANES):
+            simd.store(sums, at, simd.zeros(LANES))
+        for view in range(len(sources)):
+            size = (sources[view, 1], sources[view, 2])
+            source = numba.carray(simd.floats_at(sources[view, 0]), (size[0], size[1], channels))
+            warp = warps[view]
+            for d in range(planes):
+                disparity = simd.load(hypotheses, (d * height + y) * width + left, LANES)
+                inside, i, j, shares = _locate(warp, x, y, disparity, size)
+                simd.store(seen, d * LANES, inside)
+                tap = (i, j, shares[0], shares[1], shares[2], shares[3])
+                for k in range(6):
+                    simd.store(taps, (6 * d + k) * LANES, tap[k])
+            if channels == 8:
+                _compare(unit, source, taps, work, simd.zeros(8))
+            elif channels == 16:
+                _compare(unit, source, taps, work, simd.zeros(16))
+            else:
+                _compare(unit, source, taps, work, simd.zeros(32))
+            _pool_view(work, seen, sums)
         for d in range(planes):
-            _locate(warps[view], y, hypotheses[d, y], size, corners, shares, seen[d])
-            _compare(unit, source, corners, shares, cosine[d], norms)
-            for x in range(width):
-                cosine[d, x] /= np.sqrt(norms[x] + np.float32(1e-6))
-                sharp = (np.float32(1) + cosine[d, x]) * np.float32(0.5)
-                sharp *= sharp
-                sharp *= sharp
-                weights[x] = sharp * sharp * seen[d, x]
-                best[x] = max(best[x], weights[x])
-            _accumulate(seen[d], cosine[d], sums[0, 0, d], sums[1, 0, d])
-            _accumulate(weights, cosine[d], sums[0, 1, d], sums[1, 1, d])
-        for d in range(planes):
-            for x in range(width):
-                weights[x] = best[x] * best[x] * seen[d, x]
-            _accumulate(weights, cosine[d], sums[0, 2, d], sums[1, 2, d])
-    for way in range(3):
-        for d in range(planes):
-            for x in range(width):
-                out[way, d, y, x] = sums[0, way, d, x] / (sums[1, way, d, x] + np.float32(1e-4))
+            for way in range(3):
+                at = (d * 3 + way) * 2 * LANES
+                mean = simd.load(sums, at, LANES) / (simd.load(sums, at + LANES, LANES) + 1e-4)
+                simd.store(out, ((way * planes + d) * height + y) * width + left, mean)
 
 
 @kernel

@@ -5,6 +5,7 @@ from torch import nn
 
 from recon.kernels.convolution import convolve
 from recon.kernels.jit import runs_compiled
+from recon.kernels.pointwise import pointwise
 
 
 class Conv3d(nn.Conv3d):
@@ -18,6 +19,16 @@ class Conv3d(nn.Conv3d):
         return torch.mkldnn_convolution(
             x, self.weight, self.bias, padding, self.stride, self.dilation, self.groups
         )
+
+
+class Pointwise(nn.Conv2d):
+    """A 1×1 convolution. Unlike torch's, it gives the same bits on any number of threads."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return pointwise(x, self.weight, self.bias)
 
 
 class Chain(nn.Sequential):

@@ -64,9 +64,9 @@ def test_triton_sweep_and_its_gradients(channels):
 def test_stage_inputs(hypotheses, context):
     shapes = (3, hypotheses, 6, 10), (1, 6, 10), (2, 6, 10), (context, 6, 10), (8, 3, 5)
     arguments = [torch.randn(1, *shape) for shape in shapes]
-    expected = stage_inputs.stage_inputs_twin(*arguments)
-    assert expected.shape[1] == stage_inputs.input_width(hypotheses, context, 8)
-    assert_close(stage_inputs.stage_inputs(*arguments), expected)
+    width = stage_inputs.input_width(hypotheses, context, 8)
+    arguments += [torch.randn(24, width, 1, 1) / 10, torch.randn(24)]
+    assert_close(stage_inputs.stage_inputs(*arguments), stage_inputs.stage_inputs_twin(*arguments))
 
 
 @pytest.mark.parametrize("spread", [1, 100])

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from recon.kernels.convolution import convolve, convolve_twin
 from recon.kernels.enlarge import add_doubled, add_doubled_twin
 from recon.kernels.normalise import normalise, normalise_twin
-from recon.networks.layers import Chain, Conv3d, Residual
+from recon.networks.layers import Chain, Conv3d, Pointwise, Residual
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +39,12 @@ def test_add_doubled(size):
 def test_normalise(size):
     image = torch.rand(1, 3, *size)
     assert_close(normalise(image), normalise_twin(image))
+
+
+@pytest.mark.parametrize("outputs", [2, 8, 40])
+def test_pointwise(outputs):
+    layer, x = Pointwise(13, outputs), torch.randn(1, 13, 5, 7)
+    assert_close(layer(x), nn.Conv2d.forward(layer, x))
 
 
 def test_chain_equals_sequential():

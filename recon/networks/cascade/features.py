@@ -7,7 +7,7 @@ from torch import nn
 
 from recon.kernels.enlarge import add_doubled
 from recon.kernels.normalise import normalise
-from recon.networks.layers import Chain, Residual
+from recon.networks.layers import Chain, Pointwise, Residual
 from recon.networks.pyramid import Pyramid
 
 STRIDES = (8, 4, 2, 1)
@@ -28,14 +28,12 @@ class Features(nn.Module):
             self.down.append(
                 Chain(nn.Conv2d(a, b, 4, 2, 1), nn.ReLU(True), Residual(b), Residual(b))
             )
-        self.widest, self.wide = nn.Conv2d(widest, wide, 1), Residual(wide)
+        self.widest, self.wide = Pointwise(widest, wide), Residual(wide)
         self.full = Chain(nn.Conv2d(4, CONTEXT_WIDTHS[-1], 3, 1, 1), nn.ReLU())
-        self.narrow = nn.ModuleList(
-            nn.Conv2d(a, b, 1) for a, b in pairwise((wide, *CONTEXT_WIDTHS))
-        )
+        self.narrow = nn.ModuleList(Pointwise(a, b) for a, b in pairwise((wide, *CONTEXT_WIDTHS)))
         self.mix = nn.ModuleList(Residual(width) for width in CONTEXT_WIDTHS)
         self.match = nn.ModuleList(
-            nn.Conv2d(a, b, 1) for a, b in zip(CONTEXT_WIDTHS, MATCHING_WIDTHS, strict=True)
+            Pointwise(a, b) for a, b in zip(CONTEXT_WIDTHS, MATCHING_WIDTHS, strict=True)
         )
 
     def forward(self, images: torch.Tensor, stages: int) -> Pyramid:

@@ -9,11 +9,12 @@ from torch import nn
 
 from recon.kernels.enlarge import add_doubled
 from recon.kernels.maps import local_maximum
+from recon.kernels.pointwise import pointwise
 from recon.kernels.stage_inputs import JUMPS, input_width, shape_cues, stage_inputs
 from recon.kernels.stage_outputs import CONFIDENCE, choose_disparity, convex_double
 from recon.kernels.sweep import sweep
 from recon.networks.cascade.features import CONTEXT_WIDTHS, STRIDES
-from recon.networks.layers import Chain, Conv3d, Residual
+from recon.networks.layers import Chain, Conv3d, Pointwise, Residual
 
 HIDDEN_WIDTH = 8
 
@@ -59,7 +60,7 @@ class Upsample(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.mask, self.hidden = nn.Conv2d(width, 40, 1), nn.Conv2d(width, HIDDEN_WIDTH, 1)
+        self.mask, self.hidden = Pointwise(width, 40), Pointwise(width, HIDDEN_WIDTH)
         taps = torch.tensor([[0.25, 0.75, 0], [0, 0.75, 0.25]])
         bilinear = torch.einsum("ai,bj->ijab", taps, taps).flatten()
         self.register_buffer("prior", F.pad((bilinear + 2e-3).log(), (0, 4)), persistent=False)
@@ -67,7 +68,7 @@ class Upsample(nn.Module):
     def forward(self, x: torch.Tensor, disparity: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """The disparity at twice the size, and the hidden channels for the next stage."""
         assert self.mask.bias is not None
-        scores = F.conv2d(x, self.mask.weight, self.mask.bias + self.prior)
+        scores = pointwise(x, self.mask.weight, self.mask.bias + self.prior)
         return convex_double(disparity, scores), self.hidden(x)
 
 
@@ -89,9 +90,9 @@ class FullSweep(nn.Module):
         )
         self.merge = Chain(Residual(16, volume=True), nn.ConvTranspose3d(16, 8, 2, 2))
         self.score = Chain(Residual(8, volume=True), Conv3d(8, 1, 1))
-        self.gates = nn.ModuleList([nn.Conv2d(context, 8, 1), nn.Conv2d(context, 16, 2, 2)])
+        self.gates = nn.ModuleList([Pointwise(context, 8), nn.Conv2d(context, 16, 2, 2)])
         self.plane = Chain(nn.Conv2d(context + 16, 32, 3, 1, 1), nn.ReLU(), Residual(32))
-        self.head, self.upsample = nn.Conv2d(32, 2, 1), Upsample(32)
+        self.head, self.upsample = Pointwise(32, 2), Upsample(32)
 
     def forward(self, views: Matching, planes: torch.Tensor) -> tuple[Estimate, torch.Tensor]:
         """`planes` is (B, D), evenly spaced. Also returns their (B, D, H, W) logits."""
@@ -138,9 +139,9 @@ class NarrowSweep(nn.Module):
         self.down = nn.ModuleList(
             Chain(nn.Conv2d(a, b, 2, 2), nn.ReLU(True), Residual(b), Residual(b)) for a, b in pairs
         )
-        self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in reversed(pairs))
+        self.narrow = nn.ModuleList(Pointwise(b, a) for a, b in reversed(pairs))
         self.mix = nn.ModuleList(Residual(a) for a, _ in reversed(pairs))
-        self.head = nn.Conv2d(widths[0], outputs, 1)
+        self.head = Pointwise(widths[0], outputs)
         self.upsample = Upsample(widths[0]) if self.stride > 1 else None
 
     def forward(self, views: Matching, previous: Estimate) -> Estimate:
@@ -150,7 +151,10 @@ class NarrowSweep(nn.Module):
         hypotheses = torch.cat([prior + self.offsets * self.stride, nearest, farthest], 1)
         cost = sweep(views.reference, views.sources, views.warps, hypotheses)
         scaled = prior / self.stride, hypotheses[:, -JUMPS:] / self.stride
-        skips = [self.stem(stage_inputs(cost, *scaled, views.context, previous.hidden))]
+        entry, _, residual = self.stem
+        assert isinstance(entry, nn.Conv2d)
+        seen = cost, *scaled, views.context, previous.hidden
+        skips = [residual(stage_inputs(*seen, entry.weight, entry.bias))]
         for block in self.down:
             skips.append(block(skips[-1]))
         x = skips.pop()
