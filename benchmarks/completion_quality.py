@@ -85,7 +85,7 @@ def main() -> None:
         print("| {} | {:.0f} / {:.1f} | {:.0f} / {:.1f} | {:.0f}% | {:.0f} |".format(name, *values))
     confidence, good = np.vstack(pixels).T
     print(f"\nShare within {TOLERANCE:.0%} of the truth, by confidence:")
-    for low, high in ((0, 0.25), (0.25, 0.5), (0.5, 0.75), (0.75, 0.9), (0.9, 1)):
+    for low, high in ((0, 0), (0.01, 0.5), (0.5, 0.75), (0.75, 0.9), (0.9, 1)):
         print(f"  {low} to {high}: {good[(confidence >= low) & (confidence <= high)].mean():.0%}")
     if options.tuning:
         print("Fitted cue weights and bias:", fit_confidence(np.vstack(samples)).round(2))

@@ -11,7 +11,7 @@ from recon.completion.resampling import local_ratio
 # Confidence is the chance of a relative error under this.
 TOLERANCE = 0.05
 # A logistic model of `error_cues`; `python -m benchmarks.completion_quality --tuning` fits it.
-CUE_WEIGHTS, BIAS = (-1.2, -1.7, -0.55), -2.35
+CUE_WEIGHTS, BIAS = (-1.18, -1.43, -0.64), -1.84
 # Holes in a dense map count as enclosed up to this radius, as a share of the frame's diagonal.
 HOLE_RADIUS = 0.05
 

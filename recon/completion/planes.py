@@ -105,7 +105,7 @@ def _is_credible(plane: np.ndarray, rim: np.ndarray, scan: np.ndarray) -> bool:
 
     A scan may also hold the wall's other side.
     """
-    if np.mean(_rows(rim) @ plane > 1 + BEHIND) > 0.03:
+    if np.count_nonzero(_rows(rim) @ plane > 1 + BEHIND) > 0.03 * np.count_nonzero(rim):
         return False
     offset = _rows(scan) @ plane - 1
     on = np.count_nonzero(np.abs(offset) < ON_PLANE)

@@ -18,6 +18,7 @@ from recon.mvs.run_folder import COMPLETED_MAPS, CompletionRecord, RunFolder, Ru
 from recon.mvs.settings import MvsSettings
 from recon.progress import Progress
 from recon.runtime import inference
+from recon.scene.pixels import view_mask
 from recon.scene.scene import Scene
 
 # Where a scan meets stereo depth, this share must agree with it, and at most this share may float
@@ -29,7 +30,7 @@ THINNING, MIN_COUNTED = 4, 30
 class CompletionStep:
     def __init__(self, scene: Scene, views: list[ViewRecord], settings: MvsSettings) -> None:
         """Loads the network and the scan, so that their faults show before any long work."""
-        self.settings = settings
+        self.scene, self.settings = scene, settings
         self.lidar = None
         if settings.lidar is not None:
             self.lidar = open_lidar(Path(settings.lidar), settings.lidar_scale, scene, views)
@@ -57,6 +58,8 @@ class CompletionStep:
                     differences.append(anchored.differences[::THINNING].copy())
                 fill = fill_holes(self.completer, run.read_map("images", view), known, scan, camera)
                 new = fill.confidence > 0
+                if (wanted := view_mask(self.scene.views[view.id], camera)) is not None:
+                    new &= wanted
                 filled += int(new.sum())
                 maps = np.where(new, fill.depth, depth), np.where(new, fill.confidence, confidence)
                 for kind, values in zip(COMPLETED_MAPS, maps, strict=True):

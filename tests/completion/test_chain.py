@@ -13,6 +13,8 @@ from recon.completion.planes import blank_planes
 from recon.completion.visibility import Sighting
 from recon.formats.clouds import Cloud, write_cloud
 from recon.formats.depth_maps import write_depth
+from recon.formats.images import write_image
+from recon.formats.pfm import read_pfm
 from recon.formats.scans import read_scan
 from recon.mvs.job import fuse, reconstruct
 from recon.mvs.settings import MvsSettings
@@ -67,6 +69,17 @@ def test_a_scan_fills_the_walls_and_their_far_side_stays_hidden(cli, room, run):
     anchored = scored(room, run)
     assert anchored.walls > 0.9 and anchored.precision > room.plain.precision - 0.01
     assert (read_scan(run / "cloud.ply")[:, 2] > 1.7).mean() < 1e-3
+
+
+def test_masked_pixels_are_not_filled(room, tmp_path):
+    (tmp_path / "masks").mkdir()
+    mask = np.full((360, 480), 255, np.uint8)
+    mask[80:160, 200:280] = 0
+    write_image(tmp_path / "masks/00000001.png", mask)
+    settings = MvsSettings(max_size=240, masks=tmp_path / "masks", lidar=room.scan, cloud=False)
+    run = reconstruct(room.scene, tmp_path / "run", settings).folder
+    masked, free = (read_pfm(run / f"completed/confidence/{n:08d}.pfm") for n in (1, 2))
+    assert masked[42:78, 102:138].max() == 0 and free[42:78, 102:138].mean() > 0.5
 
 
 def test_sparse_maps_of_another_size_serve_as_well(cli, room, run, tmp_path):
