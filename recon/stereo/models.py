@@ -60,7 +60,9 @@ class CascadeStereo:
             last = self.network(own, [other], warp, planes)[0][-1]
             maps = last.upsampled, last.confidence.sigmoid()
             guesses.append(_guess([resized(x, images[0].shape[2:]) for x in maps], left))
-            own, other, warp = other, own, warp.abs()
+            # The right image only serves the check, which does without the costly last stage.
+            coarser = other._replace(context=other.context[: max(self.stages - 1, 2)])
+            own, other, warp = coarser, own, warp.abs()
         return guesses
 
 

@@ -13,8 +13,9 @@ CORNERS, PATCH = 700, 21
 RATIO = 0.8  # A match's distance against that of the next best.
 MIN_MATCHES, NEIGHBOURS = 16, 6
 ROW_TOLERANCE = 1.0  # In pixels of the refinement's size.
-# A pair is rectified if rows explain this share of the matches that any two cameras could.
-MIN_ROW_SHARE = 0.65
+# A pair is rectified if rows explain this share of the matches that any two cameras could, or
+# a smaller one very closely. Two frames from a camera that moves forward do neither.
+MIN_ROW_SHARE, MIN_SNUG_ROW_SHARE, SNUG_MISFIT = 0.9, 0.65, 0.16
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +35,14 @@ def survey(left: np.ndarray, right: np.ndarray) -> Survey:
     nothing = Survey(np.empty(0), np.zeros(3))
     if len(first) < MIN_MATCHES:
         return nothing
-    rows, on_rows = _fit_rows(second, second[:, 1] - first[:, 1])
-    if on_rows.mean() < MIN_ROW_SHARE:
+    rows, misfits = _fit_rows(second, second[:, 1] - first[:, 1])
+    on_rows = misfits < ROW_TOLERANCE
+    snug = on_rows.any() and np.median(misfits[on_rows]) < SNUG_MISFIT
+    share = MIN_SNUG_ROW_SHARE if snug else MIN_ROW_SHARE
+    if on_rows.mean() < share:
         fitting = cv2.findFundamentalMat(first, second, cv2.FM_RANSAC, ROW_TOLERANCE)[1]
         count = 0 if fitting is None else np.count_nonzero(fitting)
-        if count >= 2 * MIN_MATCHES and on_rows.sum() < MIN_ROW_SHARE * count:
+        if count >= 2 * MIN_MATCHES and on_rows.sum() < share * count:
             return Survey(np.empty(0), np.zeros(3), rectified=False)
     on_rows[on_rows] = _supported(first[on_rows], (first - second)[on_rows, 0])
     if on_rows.sum() < MIN_MATCHES:
@@ -97,7 +101,7 @@ def _corners(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _fit_rows(places: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The plane through most of the errors, and which of them it meets."""
+    """The plane through most of the errors, and how far it misses each."""
     design = np.column_stack([places, np.ones(len(places))])
     trios = np.random.default_rng(0).integers(len(errors), size=(64, 3))
     planes = (np.linalg.pinv(design[trios]) @ errors[trios, None])[..., 0]
@@ -106,7 +110,7 @@ def _fit_rows(places: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.nd
     for tolerance in ROW_TOLERANCE, ROW_TOLERANCE / 2:
         near = np.abs(design @ rows - errors) < tolerance
         rows = np.linalg.lstsq(design[near], errors[near])[0]
-    return rows, np.abs(design @ rows - errors) < ROW_TOLERANCE
+    return rows, np.abs(design @ rows - errors)
 
 
 def _supported(places: np.ndarray, disparities: np.ndarray) -> np.ndarray:

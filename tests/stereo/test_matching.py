@@ -1,10 +1,13 @@
 """Matching arrays: accuracy, the range, and pairs that are not what they should be."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 
 from recon.errors import InputError
+from recon.formats.images import read_image
 from recon.stereo.consistency import fill_rows, mismatches, with_background
 from recon.stereo.matcher import StereoMatcher
 from recon.stereo.models import Guess
@@ -66,13 +69,17 @@ def test_rows_out_of_line_are_moved_back(scene, matcher, caplog, row):
 def test_unusable_pairs_are_named(scene, matcher):
     grey, rng = np.full_like(scene.left, 120), np.random.default_rng(0)
     noise = rng.integers(256, size=(2, *grey.shape), dtype=np.uint8)
-    above = scene.cameras[0].extrinsics.copy()
-    above[1, 3] += 0.12
-    raised = scene.view(type(scene.cameras[0])(scene.cameras[0].intrinsics, above, grey.shape[:2]))
+
+    def seen_from(offset):
+        camera = scene.cameras[0]
+        extrinsics = camera.extrinsics.copy()
+        extrinsics[:3, 3] -= offset
+        return scene.view(replace(camera, extrinsics=extrinsics)).image
+
     for left, right, message in [
         (scene.right, scene.left, "swapped"),
         (scene.left, scene.left, "same place"),
-        (scene.left, raised.image, "not rectified"),
+        (scene.left, seen_from((0, -0.12, 0)), "not rectified"),
         (scene.left, scene.right[::-1], "was found in"),
         (grey, grey, "was found in"),
         (*noise, "was found in"),
@@ -109,3 +116,11 @@ def test_gaps_at_the_ends_of_rows():
     values = np.float32([[0, 5, 0, 0, 3, 0], [0] * 6, [1, 0, 4, 0, 6, 7]])
     expected = [[5, 5, 3, 3, 3, 3], [0] * 6, [1, 1, 4, 4, 6, 7]]
     assert fill_rows(values, values == 0).tolist() == expected
+
+
+@pytest.mark.parametrize("later", ["image_02", "image_03"])
+def test_frames_from_a_moving_car_are_no_pair(shared, matcher, later):
+    drive = shared / "data/kitti-raw/2011_09_26/2011_09_26_drive_0009_sync"
+    frames = drive / "image_02/data/0000000000.jpg", drive / later / "data/0000000001.jpg"
+    with pytest.raises(InputError, match="not rectified"):
+        matcher(*map(read_image, frames))
