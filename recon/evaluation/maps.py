@@ -9,6 +9,7 @@ from recon.evaluation.report import Metric
 from recon.formats.files import make_writable_folder
 from recon.formats.pairing import Pairing, pair_folders
 from recon.formats.previews import colour_map, write_preview
+from recon.stereo.consistency import fill_rows
 
 COVERAGE = Metric("coverage", "Coverage", "%", ".1f")
 
@@ -47,13 +48,7 @@ def fill_holes(values: np.ndarray) -> np.ndarray:
     """
     if values.all() or not values.any():
         return values
-
-    def spread(rows: np.ndarray) -> np.ndarray:
-        columns = np.maximum.accumulate(np.where(rows > 0, np.arange(rows.shape[1]), 0), axis=1)
-        return np.take_along_axis(rows, columns, 1)
-
-    left, right = spread(values), spread(values[:, ::-1])[:, ::-1]
-    filled = np.where((left > 0) & (right > 0), np.minimum(left, right), np.maximum(left, right))
+    filled = fill_rows(values, values <= 0)
     top, bottom = np.flatnonzero(values.any(1))[[0, -1]]
     return filled[np.arange(len(values)).clip(top, bottom)]
 

@@ -76,6 +76,8 @@ def test_kitti_by_region_and_pooled(cli, tmp_path):
         assert found["items"][0][key] == pytest.approx(value)
         assert found[key] == pytest.approx(value / 4)
     assert found["parts"][-1]["d1"] == pytest.approx(20) and found["complete"] is False
+    visible = scores(cli, "kitti-stereo", tmp_path, "--truth", tmp_path / "truth/disp_noc_0")
+    assert visible["d1"] == found["d1_noc"] and "d1_bg" not in visible
     assert (tmp_path / "report/errors/000000_10_error.png").is_file()
 
 

@@ -53,11 +53,11 @@ def command(
         int, typer.Option(help="With --inputs: as for mvs.")
     ] = MvsSettings.max_size,
     weights: Annotated[
-        str | None, typer.Option(help="With --inputs: as for mvs or complete.")
+        str | None, typer.Option(help="With --inputs: as for mvs, complete or stereo.")
     ] = None,
     device: Device = MvsSettings.device,
 ) -> None:
-    """Score clouds or depth maps as the benchmarks do."""
+    """Score clouds, depth maps or disparity as the benchmarks do."""
     names = (name.strip() for listed in only or () for name in listed.split(","))
     settings = EvalSettings(tuple(filter(None, names)), tuple(threshold or ()), depth_scale, seed)
     mvs = MvsSettings(stages=stages, max_size=max_size, model=model, weights=weights, device=device)

@@ -3,7 +3,9 @@
 from recon.evaluation.report import Report
 from recon.evaluation.request import Request
 from recon.evaluation.stereo_sets import Rules, score_pairs
-from recon.stereo.sets import KITTI_VISIBLE, kitti_pairs
+from recon.formats.depth_maps import DEPTH_SUFFIXES
+from recon.formats.images import list_files
+from recon.stereo.sets import KITTI_VISIBLE, StoredPair, kitti_pairs
 
 PAIRS_2015, PAIRS_2012 = 200, 194
 DOWNLOAD = """Download data_scene_flow.zip from
@@ -12,7 +14,11 @@ and unpack it there, so that training/disp_occ_0 exists."""
 
 
 def score(request: Request) -> Report:
-    pairs = [pair for pair in kitti_pairs(request.truth_folder) if pair.truth]
+    root = request.truth_folder
+    pairs = [pair for pair in kitti_pairs(root) if pair.truth]
+    if not pairs and root.exists():  # The true maps themselves.
+        truths = list_files(root, DEPTH_SUFFIXES) if root.is_dir() else [root]
+        pairs = [StoredPair(path.stem, None, None, path) for path in truths]
     if not pairs or not pairs[0].truth:
         raise request.no_truth("KITTI's true disparities", DOWNLOAD)
     kind = pairs[0].truth.parent.name.lower()
