@@ -5,7 +5,6 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from recon.networks.stereo.network import StereoNet
@@ -16,8 +15,9 @@ from recon.training.comparison import Comparison, Variant, compare
 from recon.training.loop import Task
 from recon.training.stereo.job import build_task, open_data, score_samples
 from recon.training.stereo.settings import StereoComparisonSettings
+from recon.training.tensor_memory import TensorMemory
 
-VALIDATION_SAMPLES = 32
+VALIDATION_SAMPLES = 48
 COLUMNS = {"epe": "EPE px", "bad3": "bad3 %", "seconds": "Pair s", "megabytes": "Pair MB"}
 TITLES = {"psmnet": "PSMNet", "gwcnet": "GwcNet", "ganet": "GA-Net"}
 
@@ -60,11 +60,9 @@ def pair_cost(network: StereoNet, device: torch.device, size: tuple[int, int]) -
         network(*images, StereoNetSettings.max_disparity)[-1].disparity.cpu()
         return clock() - began
 
-    with torch.profiler.profile(profile_memory=True) as profile:
+    with TensorMemory() as memory:
         run()
-    events = sorted(profile.events(), key=lambda event: event.time_range.start)
-    held = np.cumsum([(x.self_cpu_memory_usage, x.self_device_memory_usage) for x in events], 0)
-    return {"seconds": run(), "megabytes": float(held.max()) / 1e6}
+    return {"seconds": run(), "megabytes": memory.peak / 1e6}
 
 
 def _labels(variant: StereoNetSettings) -> dict[str, str]:

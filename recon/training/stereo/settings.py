@@ -6,12 +6,18 @@ from pathlib import Path
 
 from recon.errors import InputError
 from recon.networks.stereo.settings import MODELS, VARIANTS, StereoNetSettings
-from recon.training.mvs.settings import FRESH_RATE, _check_size
+from recon.training.mvs.settings import FRESH_RATE
 from recon.training.settings import TrainingSettings, check_positive
 
 TUNING_RATE = 3e-4
 GPU_BATCH, CPU_BATCH = 8, 2
-COMPARISON_BUDGET = TrainingSettings(steps=200, rate=FRESH_RATE)
+COMPARISON_BUDGET = TrainingSettings(steps=150, rate=FRESH_RATE)
+SIDES = range(32, 2049, 32)
+
+
+def _check_size(option: str, size: Sequence[int]) -> None:
+    if not all(side in SIDES for side in size):
+        raise InputError(f"{option} is {size}. Give multiples of {SIDES.step} up to {SIDES[-1]}.")
 
 
 @dataclass(frozen=True)
@@ -49,9 +55,9 @@ class StereoComparisonSettings:
     variants: Sequence[str] = tuple(VARIANTS)
     width: int = 8
     max_disparity: int = 64  # In training. Time and memory are measured at the papers' 192.
-    data: StereoDataSettings = StereoDataSettings(batch=1, crop=(64, 160))
+    data: StereoDataSettings = StereoDataSettings(batch=2, crop=(32, 160))
     training: TrainingSettings = COMPARISON_BUDGET
-    cost_size: tuple[int, int] = (256, 512)  # Of the pair whose time and memory are measured.
+    cost_size: tuple[int, int] = (192, 384)  # Of the pair whose time and memory are measured.
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.variants if name not in VARIANTS]:
