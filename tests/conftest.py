@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from recon.cli.app import main
+from recon.cli.app import run as run_program
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -24,7 +24,7 @@ def cli(monkeypatch, capsys):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["recon", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
-            main()
+            run_program()
         printed = capsys.readouterr()
         return SimpleNamespace(status=stop.value.code or 0, out=printed.out, err=printed.err)
 

@@ -10,6 +10,7 @@ import typer
 from recon.cli import commands
 from recon.cli.console import MessageHandler, messages
 from recon.errors import ReconError
+from recon.startup import tune_process
 
 
 def build_app() -> typer.Typer:
@@ -33,6 +34,11 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    tune_process()
+    run()
+
+
+def run() -> None:
     log = logging.getLogger("recon")
     log.handlers = [MessageHandler()]
     log.setLevel(logging.INFO)

@@ -11,10 +11,10 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 
 from recon.errors import ReconError, RunError
 from recon.formats.clouds import Cloud, load_open3d, write_cloud
+from recon.startup import tune_process
 
 
 class CloudProcess:
@@ -52,8 +52,7 @@ class CloudProcess:
 def _serve() -> None:
     replies = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # Open3D prints to standard output.
-    # Most of Open3D's import goes to a part that this process never uses.
-    sys.modules["open3d.ml"] = ModuleType("open3d.ml")
+    tune_process()
     with suppress(ReconError):  # It fails again, and is reported, at the first cloud.
         load_open3d()
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # The parent has gone.

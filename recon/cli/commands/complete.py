@@ -8,7 +8,6 @@ import typer
 
 from recon.cli.console import print_summary, progress_bars
 from recon.cli.options import Device
-from recon.cli.startup import tune_process
 from recon.completion.settings import CompletionSettings
 
 DEFAULTS = CompletionSettings()
@@ -84,7 +83,6 @@ def command(
         cloud=cloud,
         heatmaps=heatmaps,
     )
-    tune_process()
     from recon.completion.job import complete
 
     with progress_bars() as progress:

@@ -1,9 +1,11 @@
-"""Settings for the whole process, which the program may make but a library must not."""
+"""Settings for the whole process, which our own programs may make but a library must not."""
 
 import atexit
 import ctypes
 import gc
 import platform
+import sys
+from types import ModuleType
 
 M_ARENA_MAX = -8  # A parameter of glibc's mallopt(3).
 
@@ -13,6 +15,8 @@ def tune_process() -> None:
     # Searching torch's objects for cycles takes most of a second, at import and again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Most of Open3D's import goes to a part that we never use.
+    sys.modules["open3d.ml"] = ModuleType("open3d.ml")
     if platform.libc_ver()[0] == "glibc":
         # With one heap, `runtime.reused_memory` serves every thread.
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
