@@ -6,32 +6,65 @@ Names are imported at their first use, so that `recon --help` does not wait for 
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from recon.completion.settings import CompletionSettings
 from recon.errors import InputError, ReconError, RunError
+from recon.evaluation.settings import EvalSettings
+from recon.exports.settings import ExportSettings
 from recon.fusion.settings import FusionSettings
 from recon.mvs.settings import MvsSettings
+from recon.stereo.settings import StereoSettings
 
 if TYPE_CHECKING:
+    from recon.completion.completer import DepthCompleter, complete_depth
+    from recon.completion.job import complete
     from recon.demo.job import write_example
+    from recon.evaluation.job import evaluate, write_submission
+    from recon.exports.job import export
+    from recon.exports.report.opening import view
     from recon.formats.clouds import read_cloud
+    from recon.mvs.inspection import inspect
     from recon.mvs.job import fuse, reconstruct
+    from recon.stereo.matcher import StereoMatcher
 
 __all__ = [
+    "CompletionSettings",
+    "DepthCompleter",
+    "EvalSettings",
+    "ExportSettings",
     "FusionSettings",
     "InputError",
     "MvsSettings",
     "ReconError",
     "RunError",
+    "StereoMatcher",
+    "StereoSettings",
+    "complete",
+    "complete_depth",
+    "evaluate",
+    "export",
     "fuse",
+    "inspect",
     "read_cloud",
     "reconstruct",
+    "view",
     "write_example",
+    "write_submission",
 ]
 
 _MODULES = {
+    "DepthCompleter": "completion.completer",
+    "StereoMatcher": "stereo.matcher",
+    "complete": "completion.job",
+    "complete_depth": "completion.completer",
+    "evaluate": "evaluation.job",
+    "export": "exports.job",
     "fuse": "mvs.job",
+    "inspect": "mvs.inspection",
     "read_cloud": "formats.clouds",
     "reconstruct": "mvs.job",
+    "view": "exports.report.opening",
     "write_example": "demo.job",
+    "write_submission": "evaluation.job",
 }
 
 

@@ -33,7 +33,7 @@ def reused_memory() -> Iterator[None]:
     """Keep freed memory in the process for the next tensor, and hand it back on leaving.
 
     glibc otherwise maps every large tensor afresh, and the page faults cost a network a third of
-    its time. Only the main thread's heap can grow this way, so run networks there.
+    its time. Only the main heap grows this way; see `startup.tune_process` for other threads.
     """
     if platform.libc_ver()[0] != "glibc":
         yield

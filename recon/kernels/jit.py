@@ -16,7 +16,8 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile at first use, with `numba.prange` on threads, and keep the code between runs.
 
     numba keeps it beside the source or, where that is read-only, in the user's cache folder. It
-    notices changes to the kernel's own file only. Call kernels from one thread at a time.
+    notices changes to the kernel's own file only.
+    Threads may call kernels side by side unless numba's threading layer is "workqueue".
     """
     compiled = numba.njit(parallel=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")(
         function

@@ -1,4 +1,4 @@
-"""1×1 convolutions, alone or inside other kernels, as matrix products on one row of an image at a time."""
+"""1×1 convolutions, alone or inside other kernels, one row of an image at a time."""
 
 from typing import Any
 

@@ -55,6 +55,8 @@ def reconstruct(
         run = RunFolder(out) if out else _default_run(scene)
         run.check_free_for(scene)
         model = load_model(settings)
+        if settings.lidar and not Path(settings.lidar).exists():
+            raise InputError(f"{settings.lidar} is missing. Check the path given to --lidar.")
         if settings.ray:
             check_ray()
         if settings.cloud:

@@ -1,0 +1,62 @@
+"""The Ray back end, on real clusters that keep to this machine."""
+
+import os
+import signal
+import threading
+import time
+from dataclasses import replace
+
+import pytest
+
+from recon import MvsSettings, reconstruct
+from recon.cluster import private_ray
+from recon.exports.settings import ExportSettings
+from tests.generated import save, still_life
+
+ray = pytest.importorskip("ray", reason="Ray is an optional extra")
+psutil = pytest.importorskip("psutil", reason="it finds the worker to kill")
+
+SETTINGS = MvsSettings(exports=ExportSettings(report=False))
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    return reconstruct(save(folder / "scene", still_life(9)), folder / "run", SETTINGS)
+
+
+def kill_a_worker_at_work(out, killed, stop):
+    while not (killed or stop.is_set()):
+        if list(out.glob("stamps/0*")):
+            for process in psutil.Process().children(recursive=True):
+                if process.status() != "zombie" and "ray::_work" in " ".join(process.cmdline()):
+                    os.kill(process.pid, signal.SIGKILL)
+                    return killed.append(process.pid)
+        time.sleep(0.01)
+
+
+def test_two_nodes_that_lose_a_worker_give_the_cloud_of_one_process(alone, tmp_path):
+    from ray.cluster_utils import Cluster
+
+    killed, stop = [], threading.Event()
+    with private_ray():
+        cluster = Cluster()
+        try:
+            for _ in range(2):
+                cluster.add_node(num_cpus=1, object_store_memory=100e6, include_dashboard=False)
+            threading.Thread(target=kill_a_worker_at_work, args=(tmp_path, killed, stop)).start()
+            shared = reconstruct(
+                alone.record.scene, tmp_path, replace(SETTINGS, ray=cluster.address)
+            )
+        finally:
+            stop.set()
+            cluster.shutdown()
+    assert killed
+    assert shared.cloud.read_bytes() == alone.cloud.read_bytes()
+
+
+def test_a_cluster_of_its_own(alone, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    assert cli("mvs", os.path.relpath(alone.record.scene), "--ray", "local").status == 0
+    assert (tmp_path / "out/scene/cloud.ply").read_bytes() == alone.cloud.read_bytes()
+    assert not ray.is_initialized()
