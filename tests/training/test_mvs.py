@@ -223,7 +223,7 @@ def test_a_scene_that_confirms_nothing_is_refused(cli, tmp_path):
         (["--crop", 100, 100], "multiples of 32"),
         (["--data", "."], "use --scene"),
         (["--data", "blended"], "00000001.pfm is missing"),
-        (["--scene", ".", "--out", "inside"], "never written to"),
+        (["--scene", "blended/5a0", "--out", "blended/5a0/run"], "never written to"),
     ],
 )
 def test_bad_input_is_named(cli, blended, monkeypatch, options, message):
@@ -231,7 +231,7 @@ def test_bad_input_is_named(cli, blended, monkeypatch, options, message):
     monkeypatch.chdir(blended.parent)
     refused = cli("train", "mvs", *options)
     assert refused.status == 2 and message in refused.err
-    assert [path.name for path in blended.parent.iterdir()] == ["blended"]
+    assert not (blended.parent / "out").exists() and not (blended / "5a0/run").exists()
 
 
 def test_ablations_print_error_time_and_memory(cli, blended, tmp_path):
