@@ -57,7 +57,7 @@ def variance_twin(
 
 
 @inline
-def _taps(place: float, length: int) -> Any:
+def _taps(place: Any, length: int) -> Any:
     """The first of two pixels that are both inside, and their shares, which fade out beyond."""
     one, zero = np.float32(1), np.float32(0)
     first = np.int32(min(max(place, zero), np.float32(length - 2)))
