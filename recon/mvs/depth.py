@@ -50,11 +50,14 @@ def plan_views(scene: Scene, model: DepthModel, settings: MvsSettings) -> list[V
     for number, view in scene.views.items():
         assert view.depth_range is not None
         near, far = map(float, view.depth_range)
-        inputs = [hashes[other] for other in (number, *view.neighbours[: settings.sources])]
+        sources = view.sources[: settings.sources]
+        inputs = [hashes[other] for other in (number, *sources)]
         stamp = hashlib.sha256(repr((METHOD_REVISION, network, inputs, near, far)).encode())
         source, size = str(view.image.absolute()), cameras[number].size
         records.append(
-            ViewRecord(number, source, size, (near, far), view.neighbours, stamp.hexdigest())
+            ViewRecord(
+                number, source, size, (near, far), view.neighbours, stamp.hexdigest(), sources
+            )
         )
     return records
 
@@ -72,9 +75,7 @@ def write_depth_maps(
     missing = {view.id: view for view in views if not run.is_done(view)}
     if cluster:
         # Views that share sources go to one worker, so that it computes their features once.
-        order = matching_order(
-            {n: view.neighbours[: settings.sources] for n, view in missing.items()}
-        )
+        order = matching_order({n: view.matched_with for n, view in missing.items()})
         count = max(cluster.workers, len(order) // VIEWS_A_TASK)
         parts = [[missing[n] for n in part] for part in np.array_split(order, count) if len(part)]
         task = functools.partial(
@@ -116,10 +117,7 @@ def _write_views(
     run: RunFolder,
 ) -> Generator[int, None, None]:
     """Yields 1 after each view."""
-    searches = [
-        Search(view.id, view.neighbours[: settings.sources], *view.depth_range)
-        for view in missing.values()
-    ]
+    searches = [Search(view.id, view.matched_with, *view.depth_range) for view in missing.values()]
 
     def write(matched: Matched) -> None:
         number, camera, image, (depth, _, stages) = matched

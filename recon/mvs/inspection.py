@@ -104,7 +104,7 @@ def _seconds_a_pixel(scene: Scene, settings: MvsSettings) -> float:
     """One view's matching and one image's features, on this machine."""
     model, view = load_model(settings), list(scene.views.values())[len(scene.views) // 2]
     assert view.depth_range is not None
-    search = Search(view.id, view.neighbours[: settings.sources], *view.depth_range)
+    search = Search(view.id, view.sources[: settings.sources], *view.depth_range)
     with inference():
         for _ in range(2):  # The first run compiles kernels and touches new memory.
             began = time.perf_counter()

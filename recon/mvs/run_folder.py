@@ -52,8 +52,9 @@ class ViewRecord:
     source: str  # The photograph.
     size: tuple[int, int]  # (height, width) of its maps
     depth_range: tuple[float, float]
-    neighbours: tuple[int, ...]  # It was matched with the first `settings["sources"]` of them.
+    neighbours: tuple[int, ...]  # The views that fusion checks it with.
     stamp: str  # A hash of all that its maps depend on.
+    matched_with: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

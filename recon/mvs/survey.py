@@ -49,10 +49,10 @@ def survey(scene: Scene, settings: MvsSettings, progress: Progress) -> Scene:
     done = 0
     for _ in range(ROUNDS):
         rig = Rig(views)
-        neighbours = {number: rig.neighbours(view) for number, view in views.items()}
+        sources = {n: rig.with_neighbours(view).sources[:SOURCES] for n, view in views.items()}
         searches = [
-            _search(views, number, others[:SOURCES])
-            for number, others in neighbours.items()
+            _search(views, number, others)
+            for number, others in sources.items()
             if others and not set(others[:2]) & set(looked_with.get(number, ()))
         ]
         if not searches:
@@ -61,7 +61,7 @@ def survey(scene: Scene, settings: MvsSettings, progress: Progress) -> Scene:
         with inference():
             for matched in match_views(views, searches, model, THUMBNAIL):
                 looks[matched.view] = _confident(views[matched.view], matched)
-                looked_with[matched.view] = neighbours[matched.view][:SOURCES]
+                looked_with[matched.view] = sources[matched.view]
                 done += 1
                 progress("Survey", done, total)
         for number, look in looks.items():
@@ -104,7 +104,7 @@ def _with_ranges(
         if number in measured:
             limits = checked_range(hint, measured[number])
         else:
-            limits = plausible_range(hint, _search(read, number, view.neighbours[:SOURCES])[2:])
+            limits = plausible_range(hint, _search(read, number, view.sources[:SOURCES])[2:])
         if view.depth_range and limits != view.depth_range:
             changed.append(number)
         views[number] = replace(view, depth_range=limits)

@@ -12,7 +12,9 @@ MAX_NEIGHBOURS = 10
 SHORTLIST = 96  # Cameras that are scored in full.
 BEST_ANGLE, WIDEST_ANGLE = 8, 60  # Between two rays to one point, in degrees.
 MIN_PARALLAX = 0.002  # The least that a point must shift, as a share of the image's long side.
-POOR = 0.03  # A neighbour that scores under this share of the best one is of no use.
+# Shares of the best neighbour's score. Under the first, a view only disturbs the matching, though
+# it can still confirm a depth; under the second, it is of no use.
+WEAK, POOR = 0.35, 0.03
 TWIN = 0.25  # Two neighbours this close, as a share of their distance, show the same thing.
 GUESSED_DEPTH = 10  # In distances to the next camera, where nothing better is known.
 
@@ -43,7 +45,7 @@ class Rig:
             near, far = GUESSED_DEPTH * step / 3, GUESSED_DEPTH * step * 3
         return frustum_points(view.camera, np.geomspace(max(near, far / 20), far, 6)[1:-1])
 
-    def neighbours(self, view: View) -> tuple[int, ...]:
+    def with_neighbours(self, view: View) -> View:
         """The useful ones among those that `view` lists, in their order, then the best placed."""
         points = self.landmarks(view)
         listed = np.isin(self.ids, view.neighbours)
@@ -54,7 +56,12 @@ class Rig:
         useful = shortlist[ranked[scores[ranked] > POOR * scores.max()]]
         order = self.ids[self._varied_first(view.camera.centre, useful)].tolist()
         chosen = [number for number in dict.fromkeys(view.neighbours) if number in order]
-        return tuple(dict.fromkeys(chosen + order))[:MAX_NEIGHBOURS]
+        strong = set(self.ids[shortlist[scores > WEAK * scores.max()]].tolist())
+        in_order = sorted(dict.fromkeys(chosen + order), key=lambda number: number not in strong)
+        neighbours = tuple(in_order[:MAX_NEIGHBOURS])
+        return replace(
+            view, neighbours=neighbours, sources=tuple(n for n in neighbours if n in strong)
+        )
 
     def scores(self, camera: Camera, points: np.ndarray, among: np.ndarray | slice) -> np.ndarray:
         """How well some of the cameras would triangulate `points`: 0 for not at all, up to 1."""
@@ -90,17 +97,17 @@ class Rig:
 def with_neighbours(scene: Scene) -> Scene:
     """Every view with its neighbours chosen; one that has none is left out."""
     rig = Rig(scene.views)
-    chosen = {number: rig.neighbours(view) for number, view in scene.views.items()}
+    views = {number: rig.with_neighbours(view) for number, view in scene.views.items()}
     skipped = list(scene.skipped)
-    while lonely := [number for number, others in chosen.items() if not others]:
-        for number in lonely:
+    while lonely := [view for view in views.values() if not view.neighbours]:
+        for view in lonely:
             reason = "no other view sees its scene from far enough away to give depth."
-            skipped.append(Skipped(number, f"{scene.views[number].image}: {reason}"))
-            del chosen[number]
-        chosen = {
-            number: tuple(n for n in others if n in chosen) for number, others in chosen.items()
-        }
-    views = {n: replace(scene.views[n], neighbours=others) for n, others in chosen.items()}
+            skipped.append(Skipped(view.id, f"{view.image}: {reason}"))
+            del views[view.id]
+        for number, view in views.items():
+            neighbours = tuple(n for n in view.neighbours if n in views)
+            sources = tuple(n for n in view.sources if n in views) or neighbours[:1]
+            views[number] = replace(view, neighbours=neighbours, sources=sources)
     return replace(scene, views=views, skipped=tuple(skipped))
 
 

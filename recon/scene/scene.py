@@ -21,7 +21,8 @@ class View:
     image: Path
     camera: Camera  # Of the photograph, once `lens` is removed.
     depth_range: tuple[float, float] | None = None
-    neighbours: tuple[int, ...] = ()  # The views to match and check it with, best first.
+    neighbours: tuple[int, ...] = ()  # The views to check it with, best first.
+    sources: tuple[int, ...] = ()  # Those of them that are fit to match it with.
     lens: Lens | None = None
     mask: Path | None = None  # A picture that is black or transparent where nothing is wanted.
     landmarks: np.ndarray | None = None  # (N, 3): a sample of the surface points that it sees.
