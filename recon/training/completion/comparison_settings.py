@@ -13,7 +13,7 @@ from recon.networks.completion.settings import (
 from recon.training.completion.settings import CompletionDataSettings
 from recon.training.settings import TrainingSettings
 
-# With the defaults below, about ten minutes of one core in all.
+# With the defaults below, about a quarter of an hour of one core in all.
 SMALL_BUDGET = TrainingSettings(steps=100, rate=1e-2)
 
 
