@@ -52,7 +52,7 @@ class CascadeStereo:
     def match(
         self, left: np.ndarray, right: np.ndarray, high: float, both: bool = False
     ) -> list[Guess]:
-        images = [_padded(image, self.device, SIZE_MULTIPLE) for image in (left, right)]
+        images = [pad_to_multiple(_tensor(x, self.device), SIZE_MULTIPLE) for x in (left, right)]
         own, other = (self.network.features(image, self.stages) for image in images)
         warp, planes = RECTIFIED_WARP.to(self.device), planes_between(0, high).to(self.device)
         guesses = []
@@ -75,8 +75,7 @@ class PublishedStereo:
         self, left: np.ndarray, right: np.ndarray, high: float, both: bool = False
     ) -> list[Guess]:
         """It searches the range that it was trained for, whatever `high` is."""
-        images = (_padded(x, self.device, self.network.size_multiple) for x in (left, right))
-        last = self.network(*images)[-1]
+        last = self.network(_tensor(left, self.device), _tensor(right, self.device))[-1]
         guesses = [_guess([last.disparity, last.confidence], left)]
         if both:  # In a mirror, the right image is the left one.
             (mirrored,) = self.match(right[:, ::-1], left[:, ::-1], high)
@@ -122,10 +121,8 @@ def load_network(weights: Weights) -> Cascade | StereoNet:
     return network
 
 
-def _padded(image: np.ndarray, device: torch.device, multiple: int) -> torch.Tensor:
-    return pad_to_multiple(
-        image_tensor(np.require(image, requirements=["C", "W"]), device), multiple
-    )
+def _tensor(image: np.ndarray, device: torch.device) -> torch.Tensor:
+    return image_tensor(np.require(image, requirements=["C", "W"]), device)
 
 
 def _guess(maps: list[torch.Tensor], image: np.ndarray) -> Guess:

@@ -97,9 +97,10 @@ def test_each_network_learns(name):
 def test_fused_inference_equals_plain_torch(name):
     network = small(name).eval()
     with seeded(1):
-        images = torch.rand(2, 1, 3, 36, 60)
+        images = torch.rand(2, 1, 3, 35, 61)
     plain = network(*images)
     with torch.no_grad():
         fused = network(*images)
+    assert fused[-1].disparity.shape == (1, 1, 35, 61)
     assert len(fused) == len(network.settings.strides)
     torch.testing.assert_close(fused[-1].disparity, plain[-1].disparity, atol=1e-3, rtol=0)

@@ -64,7 +64,7 @@ class BasicBlock(nn.Module):
 
 
 def cut_to(x: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-    """Halving an odd side and doubling it again gives one too many."""
+    """Without what padding, or halving an odd side and doubling it again, has added."""
     return x[(slice(None), slice(None), *map(slice, like.shape[2:]))]
 
 

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from recon.kernels.maps import local_maximum
+from recon.kernels.maps import local_maximum, pad_to_multiple
 from recon.networks.layers import use_channels_last
 from recon.networks.mvsnet.network import soft_argmin
 from recon.networks.stereo.aggregators import GuidedAggregation, Hourglasses
-from recon.networks.stereo.blocks import resized
+from recon.networks.stereo.blocks import cut_to, resized
 from recon.networks.stereo.features import GROUP, Level, build_features
 from recon.networks.stereo.settings import StereoNetSettings
 
@@ -29,7 +29,6 @@ class StereoNet(nn.Module):
     def __init__(self, settings: StereoNetSettings = StereoNetSettings()) -> None:
         super().__init__()
         self.settings, self.features = settings, build_features(settings)
-        self.size_multiple = settings.strides[0]
         self.stages = nn.ModuleList(
             GuidedAggregation(inputs, settings.width, stride)
             if settings.family == "ganet"
@@ -43,10 +42,11 @@ class StereoNet(nn.Module):
     ) -> list[Estimate]:
         """In training an estimate for each head, and else for each stage. The last is the answer.
 
-        The images are (B, 3, H, W) in 0 to 1, with sides that are multiples of `size_multiple`.
+        The images are (B, 3, H, W) in 0 to 1, of any size.
         """
-        settings, size = self.settings, left.shape[2:]
-        limit = max_disparity or settings.max_disparity
+        settings, unpadded = self.settings, left
+        left, right = (pad_to_multiple(x, settings.strides[0]) for x in (left, right))
+        size, limit = left.shape[2:], max_disparity or settings.max_disparity
         estimates: list[Estimate] = []
         for index, level in enumerate(self.features(torch.cat([left, right]))):
             stage, stride = self.stages[index], settings.strides[index]
@@ -65,7 +65,7 @@ class StereoNet(nn.Module):
             share = CASCADE_WEIGHTS[index] if settings.cascaded else 1
             for scores, weight in zip(heads, weights, strict=True):
                 estimates.append(Estimate(*_expectation(scores, hypotheses), share * weight))
-        return estimates
+        return [Estimate(cut_to(d, unpadded), cut_to(c, unpadded), w) for d, c, w in estimates]
 
 
 def narrow_hypotheses(previous: torch.Tensor, limit: int) -> torch.Tensor:

@@ -50,7 +50,6 @@ def compare_stereo(
 def pair_cost(network: StereoNet, device: torch.device, size: tuple[int, int]) -> dict[str, float]:
     """The seconds for a pair of `size` over the papers' range, and the most that its tensors take
     at a time. On one CPU thread they are processor seconds, which other programs do not swell."""
-    size = size[0] - size[0] % network.size_multiple, size[1] - size[1] % network.size_multiple
     images = torch.rand(2, 1, 3, *size, device=device)
     alone = device.type == "cpu" and torch.get_num_threads() == 1
     clock = time.process_time if alone else time.perf_counter
