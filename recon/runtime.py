@@ -11,6 +11,8 @@ from recon.errors import InputError, RunError
 
 # Parameters of glibc's mallopt(3), and their documented defaults.
 M_TRIM_THRESHOLD, DEFAULT_TRIM_THRESHOLD = -1, 128 * 1024
+M_TOP_PAD, DEFAULT_TOP_PAD = -2, 128 * 1024
+THREAD_HEAP_BYTES = 64 * 2**20  # With this much padding, glibc keeps a thread's empty heaps.
 M_MMAP_MAX, DEFAULT_MMAP_MAX = -4, 65536
 
 
@@ -33,7 +35,7 @@ def reused_memory() -> Iterator[None]:
     """Keep freed memory in the process for the next tensor, and hand it back on leaving.
 
     glibc otherwise maps every large tensor afresh, and the page faults cost a network a third of
-    its time. Only the main heap grows this way; see `startup.tune_process` for other threads.
+    its time.
     """
     if platform.libc_ver()[0] != "glibc":
         yield
@@ -41,11 +43,13 @@ def reused_memory() -> Iterator[None]:
     libc = ctypes.CDLL(None)
     libc.mallopt(M_MMAP_MAX, 0)
     libc.mallopt(M_TRIM_THRESHOLD, -1)
+    libc.mallopt(M_TOP_PAD, THREAD_HEAP_BYTES)
     try:
         yield
     finally:
         libc.mallopt(M_MMAP_MAX, DEFAULT_MMAP_MAX)
         libc.mallopt(M_TRIM_THRESHOLD, DEFAULT_TRIM_THRESHOLD)
+        libc.mallopt(M_TOP_PAD, DEFAULT_TOP_PAD)
         libc.malloc_trim(0)
 
 

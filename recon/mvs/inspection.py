@@ -26,7 +26,7 @@ from recon.scene.solving import FRAMES_A_SECOND, MOST_FRAMES
 # Rules of thumb, from the runs in docs/figures.md. Sizes are in bytes for each working pixel.
 START_SECONDS, OVERHEAD = 5, 1.35  # Reading, writing and fusion, on top of the network's time.
 LIBRARIES = 550e6
-NETWORK = {1: 250, 2: 330, 3: 600, 4: 1300}  # By the number of stages.
+NETWORK = {1: 400, 2: 450, 3: 700, 4: 1300}  # By the number of stages.
 FEATURES, FUSION, DISK = 60, 200, 9
 TRIAL_SIZE = 1152
 UNTIMED_SECONDS_A_PIXEL = 0.45e-6  # Of two cores, where there are no cameras to run a trial with.

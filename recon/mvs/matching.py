@@ -1,17 +1,24 @@
 """Running a model over many views, with each image's features computed once."""
 
+import math
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from recon.background import read_ahead
 from recon.mvs.models.base import DepthMaps, DepthModel, Described
-from recon.mvs.schedule import FeatureCache, Picture, matching_order
+from recon.mvs.schedule import FeatureCache, Held, Picture, matching_order
 from recon.mvs.tiles import match_in_tiles, needs_tiles
 from recon.scene.camera import Camera
 from recon.scene.pixels import view_image
 from recon.scene.scene import View
+from recon.workers import MAX_WORKERS, frame_workers
+
+WORKING_BYTES = 1.6e9  # For the views that are matched side by side.
 
 
 class Search(NamedTuple):
@@ -50,25 +57,36 @@ def match_views(
         step = pictures(by_view[number])
         (tiled if any(needs_tiles(cameras[n]) for n, _ in step) else steps).append(step)
 
-    cache = FeatureCache(steps)
-    first_uses = list(dict.fromkeys(picture for step in steps for picture in step))
-    decoded, unread = read_ahead(read, first_uses), set(first_uses)
-    awaiting_turn = {}  # A reference's image goes out with its maps.
-    for step in steps:
-        for picture in step:
-            if picture not in cache.held:
-                image = next(decoded) if picture in unread else read(picture)
-                unread.discard(picture)
-                cache.held[picture] = model.describe(image)
-                if picture in cache.references_to_come:
-                    awaiting_turn[picture] = image
-        described = [Described(cache.held[n, turn], cameras[n].turned(turn)) for n, turn in step]
-        number, _, near, far = by_view[step[0][0]]
-        maps = model.match(described[0], described[1:], near, far)
-        del described
-        yield Matched(number, cameras[number], awaiting_turn.pop(step[0]), maps)
-        cache.finish_step(step)
-        awaiting_turn = {key: image for key, image in awaiting_turn.items() if key in cache.held}
+    def describe(picture: Picture) -> Held:
+        image = read(picture)
+        with turn_to_run, torch.inference_mode():
+            return Held(image, model.describe(image))
+
+    def match(step: list[Picture], futures: list[Future[Held]]) -> Matched:
+        held, (number, _, near, far) = [x.result() for x in futures], by_view[step[0][0]]
+        reference, *sources = (
+            Described(each.features, cameras[n].turned(quarters))
+            for each, (n, quarters) in zip(held, step, strict=True)
+        )
+        with turn_to_run, torch.inference_mode():
+            maps = model.match(reference, sources, near, far)
+        return Matched(number, cameras[number], held[0].image, maps)
+
+    largest = max((math.prod(camera.size) for camera in cameras.values()), default=1)
+    workers = max(1, min(len(steps), int(WORKING_BYTES / (model.bytes_a_pixel * largest))))
+    workers = min(workers, MAX_WORKERS, max(2, torch.get_num_threads() // 2))
+    cache, running = FeatureCache(steps), deque[tuple[list[Picture], Future[Matched]]]()
+    with frame_workers(model.device, workers) as (pool, turn_to_run):
+        # The pool takes tasks in order, so a match waits only for features that are under way.
+        for index, step in enumerate(steps, 1):
+            for picture in step:
+                if picture not in cache.held:
+                    cache.held[picture] = pool.submit(describe, picture)
+            running.append((step, pool.submit(match, step, [cache.held[x] for x in step])))
+            while len(running) > (workers if index < len(steps) else 0):
+                finished, matched = running.popleft()
+                yield matched.result()
+                cache.finish_step(finished)
 
     for step in tiled:
         number, _, near, far = by_view[step[0][0]]

@@ -2,37 +2,59 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import numpy as np
 
 from recon.networks.pyramid import Pyramid
 
-CACHE_BYTES = 640 * 2**20
+CACHE_BYTES = 560 * 2**20
+MATCHING, CONTEXT = 2, 3  # The relative sizes of an image's two kinds of features.
+SEARCH_STEPS = 3000  # Small scenes try every first view; large ones, a few.
 
 Picture = tuple[int, int]  # A view's number, and the quarter turns given to its image.
 
 
 def matching_order(sources: Mapping[int, Sequence[int]]) -> list[int]:
-    """The references, ordered so that few images' features are needed at any one time.
+    """The references, ordered so that few images' features are needed at any one time."""
+    starts = list(sources)[:: len(sources) ** 2 // SEARCH_STEPS + 1]
+    return min((_greedy_order(sources, start) for start in starts), default=(0, []))[1]
 
-    Next comes the view that brings in the fewest new images; among equals, the longest waiting.
-    """
+
+def _greedy_order(sources: Mapping[int, Sequence[int]], start: int) -> tuple[int, list[int]]:
+    """The most memory that it needs, and an order in which each view adds the least it can."""
     users = defaultdict(list)
     for view, others in sources.items():
         for image in (view, *others):
             users[image].append(view)
-    left = dict.fromkeys(sources)
-    waiting: dict[int, None] = {}
+    uses_left = {image: len(views) for image, views in users.items()}
+    left, waiting = dict.fromkeys(sources), {start: None}
     described: set[int] = set()
-    order = []
+
+    def growth(view: int) -> int:
+        images = view, *sources[view]
+        new = sum(MATCHING + CONTEXT for image in images if image not in described)
+        return new - CONTEXT - sum(MATCHING for image in images if uses_left[image] == 1)
+
+    order, held, peak = [], 0, 0
     while left:
-        candidates = waiting or [min(left, key=lambda view: len(users[view]))]
-        view = min(candidates, key=lambda view: len({view, *sources[view]} - described))
+        view = min(waiting or [next(iter(left))], key=growth)
+        held += growth(view)
+        peak = max(peak, held)
         order.append(view)
         del left[view]
         waiting.pop(view, None)
         for image in (view, *sources[view]):
             described.add(image)
+            uses_left[image] -= 1
             waiting.update((user, None) for user in users[image] if user in left)
-    return order
+    return peak, order
+
+
+class Held(NamedTuple):
+    image: np.ndarray
+    features: Pyramid
 
 
 class FeatureCache:
@@ -43,21 +65,23 @@ class FeatureCache:
 
     def __init__(self, steps: Iterable[Sequence[Picture]], max_bytes: int = CACHE_BYTES) -> None:
         self.max_bytes = max_bytes
-        self.held: dict[Picture, Pyramid] = {}
+        self.held: dict[Picture, Future[Held]] = {}
         self.uses: dict[Picture, deque[int]] = defaultdict(deque)
-        self.references_to_come = set()
-        for step, images in enumerate(steps):
-            self.references_to_come.add(images[0])
-            for image in images:
-                self.uses[image].append(step)
+        for step, pictures in enumerate(steps):
+            for picture in pictures:
+                self.uses[picture].append(step)
 
-    def finish_step(self, images: Sequence[Picture]) -> None:
-        self.references_to_come.discard(images[0])
-        for image in images:
-            self.uses[image].popleft()
-            if not self.uses[image]:
-                del self.held[image]
-            elif image not in self.references_to_come:
-                self.held[image] = self.held[image]._replace(context=[])
-        while sum(features.nbytes for features in self.held.values()) > self.max_bytes:
-            del self.held[max(self.held, key=lambda image: self.uses[image][0])]
+    @property
+    def nbytes(self) -> int:
+        ready = (future.result() for future in self.held.values() if future.done())
+        return sum(image.nbytes + features.nbytes for image, features in ready)
+
+    def finish_step(self, pictures: Sequence[Picture]) -> None:
+        if (reference := self.held.get(pictures[0])) and reference.done():
+            reference.result().features.context.clear()
+        for picture in pictures:
+            self.uses[picture].popleft()
+            if not self.uses[picture]:
+                self.held.pop(picture, None)
+        while self.nbytes > self.max_bytes:
+            del self.held[max(self.held, key=lambda picture: self.uses[picture][0])]

@@ -39,7 +39,7 @@ def match_in_tiles(
     size = cameras[0].size
     guide_depth = np.where(guide.confidence > 0.5, guide.depth.clip(near, far), 0)
     guide_depth = cv2.resize(guide_depth, size[::-1], interpolation=cv2.INTER_NEAREST)
-    keeps_stages = any(stage.shape == small[0].size for stage in guide.stages)
+    keeps_stages = model.keep_stages
     sums = np.zeros((2 + keeps_stages * len(guide.stages), *size), np.float32)
     for (rows, down), (columns, across) in product(_spans(size[0]), _spans(size[1])):
         known = guide_depth[rows, columns][::4, ::4]

@@ -49,22 +49,31 @@ class Rig:
         """The useful ones among those that `view` lists, in their order, then the best placed."""
         points = self.landmarks(view)
         listed = np.isin(self.ids, view.neighbours)
-        rough = self.scores(view.camera, points[:: len(points) // 8 + 1], slice(None))
+        rough, _ = self.scores(view.camera, points[:: len(points) // 8 + 1], slice(None))
         shortlist = np.union1d(np.argsort(-rough, kind="stable")[:SHORTLIST], listed.nonzero()[0])
-        scores = self.scores(view.camera, points, shortlist)
+        scores, support = self.scores(view.camera, points, shortlist)
         ranked = np.argsort(-scores.round(6), kind="stable")
         useful = shortlist[ranked[scores[ranked] > POOR * scores.max()]]
         order = self.ids[self._varied_first(view.camera.centre, useful)].tolist()
         chosen = [number for number in dict.fromkeys(view.neighbours) if number in order]
-        strong = set(self.ids[shortlist[scores > WEAK * scores.max()]].tolist())
+        strong = set(
+            self.ids[
+                shortlist[support > WEAK * support[scores > POOR * scores.max()].max(initial=0)]
+            ].tolist()
+        )
         in_order = sorted(dict.fromkeys(chosen + order), key=lambda number: number not in strong)
         neighbours = tuple(in_order[:MAX_NEIGHBOURS])
         return replace(
             view, neighbours=neighbours, sources=tuple(n for n in neighbours if n in strong)
         )
 
-    def scores(self, camera: Camera, points: np.ndarray, among: np.ndarray | slice) -> np.ndarray:
-        """How well some of the cameras would triangulate `points`: 0 for not at all, up to 1."""
+    def scores(
+        self, camera: Camera, points: np.ndarray, among: np.ndarray | slice
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How well some of the cameras would triangulate `points`: 0 for not at all, up to 1.
+
+        The second result is the same with no penalty for a wide angle.
+        """
         own, rays = points - camera.centre, points - self.centres[among, None]  # (V, N, 3)
         u, v, z = np.moveaxis(rays @ self.matrices[among].mT, -1, 0)
         width, height = self.sizes[among].T[..., None]
@@ -72,14 +81,15 @@ class Rig:
         own_length, lengths = (np.linalg.norm(x, axis=-1).clip(1e-300) for x in (own, rays))
         angles = np.arccos(((own * rays).sum(-1) / own_length / lengths).clip(-1, 1))
         shifts = angles * camera.intrinsics[0, 0] / max(camera.size)
-        # Precision grows with the angle, until the surface starts to look different.
         angles = np.degrees(angles)
-        merit = np.exp(-((angles - BEST_ANGLE) ** 2) / 500)
-        merit = np.where(angles < BEST_ANGLE, angles / BEST_ANGLE, merit)
-        # So it does from much nearer or much farther.
-        merit *= (1.5 * np.minimum(lengths / own_length, own_length / lengths)).clip(max=1) ** 2
         usable = seen & (shifts > MIN_PARALLAX) & (angles < WIDEST_ANGLE)
-        return np.where(usable.mean(1) > 0.05, (merit * usable).mean(1), 0)
+        usable &= usable.mean(1, keepdims=True) > 0.05
+        # Precision grows with the angle. But a surface looks different from much nearer, from
+        # much farther, and from the side.
+        likeness = (1.5 * np.minimum(lengths / own_length, own_length / lengths)).clip(max=1) ** 2
+        support = usable * likeness * (angles / BEST_ANGLE).clip(max=1)
+        frontal = np.exp(-((angles - BEST_ANGLE).clip(min=0) ** 2) / 500)
+        return (support * frontal).mean(1), support.mean(1)
 
     def _varied_first(self, centre: np.ndarray, ranked: np.ndarray) -> list[int]:
         """Frames of a video that nearly coincide with a better neighbour go to the back."""

@@ -1,6 +1,9 @@
+from concurrent.futures import Future
+
+import numpy as np
 import torch
 
-from recon.mvs.schedule import FeatureCache, matching_order
+from recon.mvs.schedule import FeatureCache, Held, matching_order
 from recon.networks.pyramid import Pyramid
 
 
@@ -11,10 +14,13 @@ def simulate(sources, max_bytes):
     cache, computed, peak = FeatureCache(steps, max_bytes), 0, 0
     for step in steps:
         for image in set(step) - cache.held.keys():
-            cache.held[image], computed = Pyramid([torch.zeros(2)], [torch.zeros(1)]), computed + 1
-        assert cache.held[step[0]].context
+            cache.held[image], computed = Future(), computed + 1
+            cache.held[image].set_result(
+                Held(np.zeros(0), Pyramid([torch.zeros(2)], [torch.zeros(1)]))
+            )
+        assert cache.held[step[0]].result().features.context
         cache.finish_step(step)
-        peak = max(peak, sum(features.nbytes for features in cache.held.values()))
+        peak = max(peak, cache.nbytes)
     assert not cache.held
     return computed, peak
 

@@ -26,6 +26,9 @@ class DepthMaps(NamedTuple):
 
 class DepthModel(Protocol):
     weights: Weights
+    device: torch.device
+    keep_stages: bool  # Whether every stage's depth comes at the working size.
+    bytes_a_pixel: int  # Roughly, at the peak of `match`.
 
     def working_camera(self, camera: Camera, max_size: int) -> Camera:
         """The camera of the maps that this model makes of a photograph."""

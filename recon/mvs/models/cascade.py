@@ -25,6 +25,7 @@ class CascadeModel:
     ) -> None:
         self.weights, self.device = weights, device
         self.stages, self.keep_stages = stages, keep_stages
+        self.bytes_a_pixel = (250, 250, 350, 700)[stages - 1]
         self.network = Cascade().eval()
         weights.load_into(self.network, "cascade")
         self.network.to(device)

@@ -15,6 +15,8 @@ from recon.scene.camera import Camera
 
 
 class MvsNetModel:
+    bytes_a_pixel = 1000
+
     def __init__(
         self,
         weights: Weights,

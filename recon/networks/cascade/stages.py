@@ -117,8 +117,11 @@ class FullSweep(nn.Module):
 
     def _regularise(self, cost: torch.Tensor, context: torch.Tensor) -> torch.Tensor:
         gate, half_gate = (2 * layer(context).sigmoid()[:, :, None] for layer in self.gates)
-        x = self.stem((3 * cost - 1).contiguous(memory_format=torch.channels_last_3d)) * gate
-        y = self.half_size(x) * half_gate
+        x = self.stem(cost.contiguous(memory_format=torch.channels_last_3d).mul(3).sub_(1))
+        # Volumes are the largest tensors of all, so none is copied unless a gradient needs it.
+        gated = torch.mul if torch.is_grad_enabled() else torch.Tensor.mul_
+        x = gated(x, gate)
+        y = gated(self.half_size(x), half_gate)
         x = self.merge(self.quarter(y).add_(y)).add_(x)
         return 3 * self.score(x)[:, 0].float() + 4 * cost[:, 2]
 

@@ -1,0 +1,36 @@
+"""Several images at once, which uses a CPU better than all of its cores on each in turn."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import numba
+import torch
+
+MAX_WORKERS = 4  # Each holds one image's features in memory.
+
+
+@contextmanager
+def frame_workers(
+    device: torch.device, most: int = MAX_WORKERS
+) -> Iterator[tuple[ThreadPoolExecutor, AbstractContextManager]]:
+    """A pool, and the context in which its threads run the network, `most` of them at a time.
+
+    On a GPU, or where numba's kernels cannot run side by side, that context lets in one thread
+    at a time, and only reading and writing overlap.
+    """
+    threads, kernel_threads = torch.get_num_threads(), numba.get_num_threads()
+    side_by_side = device.type == "cpu" and numba.threading_layer() != "workqueue"
+    count = max(1, min(threads, most)) if side_by_side else 1
+
+    def take_share() -> None:
+        torch.set_num_threads(threads // count)
+        numba.set_num_threads(max(1, kernel_threads // count))
+
+    pool = ThreadPoolExecutor(count if side_by_side else MAX_WORKERS, initializer=take_share)
+    try:
+        yield pool, nullcontext() if side_by_side else threading.Lock()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
