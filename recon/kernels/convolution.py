@@ -2,7 +2,7 @@
 
 Each 4×4 tile of the output comes from a 6×6 patch, moved to a basis where filtering is one matrix
 product for each of 36 coefficients: a quarter of the direct multiplications (Lavin and Gray 2016).
-Sixteen tiles, side by side in an image or stacked through a volume, make one block of work.
+Eighteen tiles, side by side in an image or stacked through a volume, make one block of work.
 """
 
 from typing import Any
@@ -16,7 +16,7 @@ from recon.kernels import simd
 from recon.kernels.jit import inline, kernel, runs_compiled
 from recon.kernels.simd import LANES
 
-BLOCK = 16
+BLOCK, GROUP = 18, 6
 STRIPS = 96  # Shares of the work; it divides evenly among the usual numbers of threads.
 FILTER_BASIS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]])
 FILTER_TRANSFORM = (np.kron(FILTER_BASIS, FILTER_BASIS) / 24**2).astype(np.float32)  # (36, 9)
@@ -133,21 +133,22 @@ def _gather_patch(x: np.ndarray, z: int, top: int, left: int, patch: np.ndarray)
 def _multiply(
     inputs: np.ndarray, filters: np.ndarray, out: np.ndarray, where: Any, zero: Any
 ) -> None:
-    """Four tiles by as many output channels as `zero` is wide, summed in registers."""
+    """`GROUP` tiles by as many output channels as `zero` is wide, summed in registers."""
     coefficient, tile, first, channels = where
     _, length, outputs = filters.shape
     at, to = coefficient * inputs.shape[1] + tile * channels, coefficient * out.shape[1] + first
-    a = b = c = d = zero
+    a = b = c = d = e = f = zero
     for k in range(length):
         weights = simd.load(filters, (coefficient * length + k) * outputs + first, zero)
         a = a + weights * simd.element(inputs, at + k)
         b = b + weights * simd.element(inputs, at + channels + k)
         c = c + weights * simd.element(inputs, at + 2 * channels + k)
         d = d + weights * simd.element(inputs, at + 3 * channels + k)
-    simd.store(out, to + tile * outputs, a)
-    simd.store(out, to + (tile + 1) * outputs, b)
-    simd.store(out, to + (tile + 2) * outputs, c)
-    simd.store(out, to + (tile + 3) * outputs, d)
+        e = e + weights * simd.element(inputs, at + 4 * channels + k)
+        f = f + weights * simd.element(inputs, at + 5 * channels + k)
+    sums = a, b, c, d, e, f
+    for n in range(GROUP):
+        simd.store(out, to + (tile + n) * outputs, sums[n])
 
 
 @inline
@@ -157,7 +158,7 @@ def _multiply_block(
     outputs = filters.shape[2]
     for coefficient in range(36):
         for first in range(0, outputs, 2 * LANES):
-            for tile in range(0, tiles, 4):
+            for tile in range(0, tiles, GROUP):
                 where = (coefficient, tile, first, channels)
                 if outputs - first > LANES:
                     _multiply(inputs, filters, out, where, simd.zeros(16))
