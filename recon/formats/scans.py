@@ -1,23 +1,24 @@
 """Laser scans and other clouds, as bare points: KITTI's .bin, PLY, PCD, LAS and LAZ."""
 
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
 
 from recon.errors import InputError
-from recon.formats.clouds import load_open3d
+from recon.formats.clouds import load_open3d, quiet_open3d
 
 SCAN_SUFFIXES = (".bin", ".ply", ".pcd", ".las", ".laz")
 KITTI_RECORD_BYTES = 16
 LAS_CHUNK = 1_000_000
 HEADER_BYTES = 65536
 PLY_HEADER = re.compile(
-    rb"ply\s+format\s+(?P<format>\w+)(?P<before>.*?)\nelement\s+vertex\s+(?P<count>\d+)"
+    rb"(?:\xef\xbb\xbf)?ply\s+format\s+(?P<format>\w+)(?P<before>.*?)\nelement\s+vertex\s+(?P<count>\d+)"
     rb"(?P<vertex>.*?)(?:\nelement.*?)?\nend_header[ \t]*\r?\n",
     re.DOTALL,
 )
-PCD_TEXT_HEADER = re.compile(rb"POINTS\s+(?P<count>\d+)\s+DATA\s+ascii\s*?\n")
+PCD_HEADER_END = re.compile(rb"^DATA[ \t]+(\w+)[ \t]*\r?\n", re.MULTILINE)
 BYTE_ORDERS = {b"binary_little_endian": "<", b"binary_big_endian": ">"}
 PLY_TYPES = {
     name: code
@@ -36,7 +37,7 @@ PLY_TYPES = {
 
 
 def read_scan(path: Path) -> np.ndarray:
-    """(N, 3), N > 0, in the file's precision. Points with NaN (no return) are left out."""
+    """(N, 3), N > 0, in a binary file's own precision. NaN points (no return) are left out."""
     suffix = path.suffix.lower()
     if suffix not in SCAN_SUFFIXES:
         raise InputError(f"{path} is not named as a scan. Use one of {', '.join(SCAN_SUFFIXES)}.")
@@ -82,49 +83,72 @@ def _read_las(path: Path) -> np.ndarray:
 
 
 def _read_ply(path: Path) -> np.ndarray:
-    """Binary vertices are copied straight from the file: Open3D does not notice a cut one."""
     with path.open("rb") as file:
         header = PLY_HEADER.match(file.read(HEADER_BYTES))
     if header is None:
         raise _damaged(path)
-    count, order = int(header["count"]), BYTE_ORDERS.get(header["format"])
-    fields = re.findall(r"property\s+(\w+)\s+(\S+)", header["vertex"].decode("latin-1"))
-    if order is None:
-        _check_lines(path, header.end(), count)
-    if order is None or b"\nelement" in header["before"] or count == 0:
+    if b"\nelement" in header["before"]:
         return _read_open3d(path)
-    try:
-        record = np.dtype([(name, order + PLY_TYPES[kind]) for kind, name in fields])
-        vertices = np.memmap(path, record, "r", header.end(), (count,))
-        points = np.empty((count, 3), np.result_type(np.float32, record["x"]))
-        for axis, name in enumerate("xyz"):
-            points[:, axis] = vertices[name]
-    except (ValueError, KeyError, OverflowError) as error:
-        raise _damaged(path) from error
-    return points
+    order, vertex = BYTE_ORDERS.get(header["format"]), header["vertex"].decode("latin-1")
+    fields = [
+        (name, (order or "") + PLY_TYPES.get(kind, kind), 1)
+        for kind, name in re.findall(r"^\s*property\s+(\w+)\s+(\S+)", vertex, re.MULTILINE)
+    ]
+    return _read_rows(path, header.end(), int(header["count"]), fields, binary=bool(order))
 
 
 def _read_pcd(path: Path) -> np.ndarray:
     with path.open("rb") as file:
-        header = PCD_TEXT_HEADER.search(file.read(HEADER_BYTES))
-    if header:
-        _check_lines(path, header.end(), int(header["count"]))
-    return _read_open3d(path)
+        start = file.read(HEADER_BYTES)
+    if (end := PCD_HEADER_END.search(start)) is None:
+        raise _damaged(path)
+    if end[1] == b"binary_compressed":
+        return _read_open3d(path)
+    lines = map(str.split, start[: end.start()].decode("latin-1").splitlines())
+    header = {words[0]: words[1:] for words in lines if words}
+    try:
+        names, count = header["FIELDS"], int(header["POINTS"][0])
+        columns = names, header["TYPE"], header["SIZE"], header.get("COUNT", ["1"] * len(names))
+        fields = [
+            (name, f"<{kind.lower()}{size}", int(repeats))
+            for name, kind, size, repeats in zip(*columns, strict=True)
+        ]
+    except (LookupError, ValueError) as error:
+        raise _damaged(path) from error
+    return _read_rows(path, end.end(), count, fields, binary=end[1] == b"binary")
 
 
-def _check_lines(path: Path, start: int, count: int) -> None:
-    """Open3D makes up the points that a text file lacks."""
-    with path.open("rb") as file:
-        file.seek(start)
-        if sum(1 for _ in file) < count:
-            raise _damaged(path)
+def _read_rows(
+    path: Path, start: int, count: int, fields: list[tuple[str, str, int]], binary: bool
+) -> np.ndarray:
+    """The x, y and z of `count` rows. A field has a name, a type and a number of values.
+
+    Open3D makes up the points that a file lacks, and corrupts memory on PCL's padding fields.
+    """
+    if count == 0:
+        return np.empty((0, 3))
+    try:
+        axes = [[name for name, _, _ in fields].index(axis) for axis in "xyz"]
+        if binary:
+            record = np.dtype([("", kind, (repeats,)) for _, kind, repeats in fields])
+            rows = np.memmap(path, record, "r", start, (count,))
+            values = [rows[f"f{axis}"][:, 0] for axis in axes]
+            return np.stack(values, 1, dtype=np.result_type(np.float32, *values))
+        columns = [sum(repeats for _, _, repeats in fields[:axis]) for axis in axes]
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # Of blank lines.
+            file.seek(start)
+            points = np.loadtxt(file, usecols=columns, max_rows=count, ndmin=2)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise _damaged(path) from error
+    if len(points) < count:
+        raise _damaged(path)
+    return points
 
 
 def _read_open3d(path: Path) -> np.ndarray:
-    open3d = load_open3d()
     try:
-        with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
-            cloud = open3d.t.io.read_point_cloud(str(path), format=path.suffix[1:].lower())
+        with quiet_open3d():
+            cloud = load_open3d().t.io.read_point_cloud(str(path), format=path.suffix[1:].lower())
     except RuntimeError as error:
         raise _damaged(path) from error
     if "positions" not in cloud.point:

@@ -35,6 +35,10 @@ FILES = {
     "text é.ply": ply("ascii") + TEXT,
     "binary.pcd": pcd("binary") + ROWS.astype("<f4").tobytes(),
     "text.PCD": pcd("ascii") + TEXT,
+    "notepad.ply": b"\xef\xbb\xbf" + (ply("ascii") + TEXT).replace(b"\n", b"\r\n"),
+    "blank lines.pcd": pcd("ascii") + TEXT.replace(b"\n", b"\n\n"),
+    "padded.pcd": b"FIELDS _ x y z _\nSIZE 1 4 4 4 1\nTYPE U F F F U\nCOUNT 4 1 1 1 12\n"
+    b"POINTS 200\nDATA binary\n" + np.pad(ROWS, ((0, 0), (0, 3))).astype("<f4").tobytes(),
 }
 
 
@@ -60,6 +64,17 @@ def test_a_cut_file_is_refused(scan):
         scan.write_bytes(data[:length])
         with pytest.raises(InputError, match=scan.name):
             read_scan(scan)
+
+
+@pytest.mark.parametrize("header", [ply("ascii"), pcd("ascii")])
+@pytest.mark.parametrize(
+    "text", [TEXT.replace(b".", b","), TEXT.rsplit(b" ", 2)[0]], ids=["commas", "cut"]
+)
+def test_no_point_is_made_up_for_a_damaged_line(tmp_path, header, text):
+    path = tmp_path / ("a.ply" if header.startswith(b"ply") else "a.pcd")
+    path.write_bytes(header + text)
+    with pytest.raises(InputError, match="truncated"):
+        read_scan(path)
 
 
 def test_points_with_no_return_are_left_out(tmp_path):
