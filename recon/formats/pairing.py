@@ -1,6 +1,7 @@
 """Matching the files of two folders by name."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,8 +13,9 @@ from recon.formats.images import list_files
 # Words that say what a file holds and not which frame it is, as in KITTI's selected sets.
 ROLES = re.compile(
     r"(?<![a-z])(velodyne_raw|groundtruth_depth|image|img|rgb|colou?r|depth|sparse|lidar|scan"
-    r"|intrinsics|calib|left|right|disp|disparity|gt|pred)(?![a-z])"
+    r"|intrinsics|calib|disp|disparity|gt|pred|jpe?g|png)(?![a-z])"
 )
+SIDES = re.compile(r"(?<![a-z])(left|right)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -25,19 +27,20 @@ class Pairing:
 
 def frame_name(path: Path) -> str:
     """What is left of a file's name without its suffix, letter case and words of role."""
-    return " ".join(re.findall(r"[^\W_]+", ROLES.sub(" ", path.stem.lower())))
+    return " ".join(word for word in _words(path) if not SIDES.fullmatch(word))
 
 
 def pair_files(first: Sequence[Path], second: Sequence[Path]) -> Pairing:
-    """Pair equal stems, and then equal `frame_name`s among the rest."""
-    partners = _partners(first, second, lambda path: path.stem)
-    taken = set(partners.values())
-    partners |= _partners(
-        [path for path in first if path not in partners],
-        [path for path in second if path not in taken],
-        frame_name,
-    )
-    taken = set(partners.values())
+    """Pair equal stems; among the rest, equal `frame_name`s, those of one side of a rig first."""
+    partners: dict[Path, Path] = {}
+    taken: set[Path] = set()
+    for key in (lambda path: path.stem, lambda path: " ".join(_words(path)), frame_name):
+        partners |= _partners(
+            [path for path in first if path not in partners],
+            [path for path in second if path not in taken],
+            key,
+        )
+        taken = set(partners.values())
     return Pairing(
         [(path, partners[path]) for path in first if path in partners],
         [path for path in first if path not in partners],
@@ -70,6 +73,12 @@ def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
             f"{folder} holds no {', '.join(suffixes)} file. Give the folder that the files are in."
         )
     return files
+
+
+def _words(path: Path) -> list[str]:
+    # macOS may store an accent apart from its letter.
+    name = ROLES.sub(" ", unicodedata.normalize("NFC", path.stem).lower())
+    return re.findall(r"[^\W_]+", SIDES.sub(r" \1 ", name))
 
 
 def _partners(

@@ -24,6 +24,10 @@ def paths(*names):
             KITTI.format("velodyne_raw", 3),
         ),
         ("é.png", "é.npy", "è.npy"),
+        ("é.png", "e\u0301.npy", "e\u0300.npy"),
+        ("IMG_1.JPG", "IMG_1.JPG.png", "IMG_2.JPG.png"),
+        ("left_1.jpg", "left_1_depth.png", "right_1_depth.png"),
+        ("left1.png", "right1.png", "right2.png"),
     ],
 )
 def test_partners_are_found_by_name_and_not_by_order(first, second, other):
