@@ -42,7 +42,7 @@ def measurements(values: np.ndarray, name: object) -> np.ndarray:
     """`values` as float32 with 0 where missing. To have none is an error."""
     sparse = np.ascontiguousarray(known_only(values))
     unusable = np.count_nonzero(values) - np.count_nonzero(sparse)
-    kinds = "NaN, infinite or negative"
+    kinds = "NaN, infinite, negative or saturated"
     if not sparse.any():
         raise InputError(
             f"{name} has no points: every value is 0{f', {kinds}' if unusable else ''}. "

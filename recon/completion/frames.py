@@ -18,7 +18,7 @@ from recon.formats.depth_maps import (
     check_depth_png,
     check_depth_suffix,
     largest_depth,
-    read_stored_depth,
+    read_sensor_depth,
 )
 from recon.formats.images import IMAGE_SUFFIXES, image_size, open_image, read_image
 from recon.formats.pairing import files_in, pair_files, pair_folders
@@ -34,6 +34,7 @@ DEFAULT_FOLDER = Path("out")
 # can. A scan counts as that if its origin is within this share of its depth from the camera,
 SWEEP_OFFSET = 0.25
 SWEEP_HIDDEN_SHARE = 0.35  # and no more of it than this seems hidden.
+MIN_PNG_LEVELS = 20  # Of the median depth. With fewer, rounding to a PNG loses the shape.
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def read_frame(frame: Frame, settings: CompletionSettings) -> tuple[np.ndarray, 
     if _is_scan(frame.sparse):
         sparse = _projected(frame, (image.shape[0], image.shape[1]))
     else:
-        sparse = measurements(read_stored_depth(frame.sparse, settings.depth_scale), frame.sparse)
+        sparse = measurements(read_sensor_depth(frame.sparse, settings.depth_scale), frame.sparse)
         check_sizes(frame.image, image.shape, frame.sparse, sparse.shape)
     limit = largest_depth(frame.outputs["depth"], settings.depth_scale)
     if sparse.max() > np.float32(limit):
@@ -87,6 +88,16 @@ def read_frame(frame: Frame, settings: CompletionSettings) -> tuple[np.ndarray, 
             f"{frame.sparse} has depths up to {sparse.max():g}, too large for a 16-bit PNG, which "
             f"ends at {limit:g}. Write PFM (--format pfm, or --out FILE.pfm), or lower "
             "--depth-scale."
+        )
+    converted = frame.outputs["depth"].suffix.lower() == ".png" != frame.sparse.suffix.lower()
+    if (
+        converted
+        and (usual := np.median(sparse[sparse > 0])) * settings.depth_scale < MIN_PNG_LEVELS
+    ):
+        raise InputError(
+            f"{frame.sparse} has depths of about {usual:g}, too small for a 16-bit PNG with steps "
+            f"of {1 / settings.depth_scale:g}. Write PFM (--format pfm, or --out FILE.pfm), or "
+            "raise --depth-scale."
         )
     return image, sparse
 
@@ -105,7 +116,7 @@ def _pairs(image: Path, sparse: Path) -> list[tuple[Path, Path]]:
         return [(image, sparse)]
     if image.samefile(sparse):
         raise InputError(f"{image} is given twice. Keep images and sparse depth in two folders.")
-    either = IMAGE_SUFFIXES + SPARSE_SUFFIXES
+    either = tuple(dict.fromkeys(IMAGE_SUFFIXES + SPARSE_SUFFIXES))
     pairing = pair_folders(
         image,
         _suffixes(image, IMAGE_SUFFIXES, either),

@@ -32,7 +32,18 @@ def read_stored_depth(path: Path, scale: float = KITTI_SCALE) -> np.ndarray:
     check_depth_suffix(path)
     if path.suffix.lower() == ".png":
         return _read_png(path) / np.float32(scale)
-    return read_pfm(path) if path.suffix.lower() == ".pfm" else _read_npy(path)
+    values = read_pfm(path) if path.suffix.lower() == ".pfm" else _read_npy(path)
+    if values.size == 0:
+        raise InputError(f"{path} has no pixels. Save it again.")
+    return values
+
+
+def read_sensor_depth(path: Path, scale: float = KITTI_SCALE) -> np.ndarray:
+    """As `read_stored_depth`. A format's largest value, which means no return, is infinite."""
+    values = read_stored_depth(path, scale)
+    unit = np.float32(scale if path.suffix.lower() == ".png" else 1)
+    values[(values == PNG_MAXIMUM / unit) | (values == np.finfo(np.float32).max)] = np.inf
+    return values
 
 
 def write_depth(path: Path, depth: np.ndarray, scale: float = KITTI_SCALE) -> None:

@@ -183,6 +183,8 @@ def test_a_folder_goes_on_past_a_bad_frame(cli, frame, files):
         ("image.png scan.bin --calibration lens.txt", "where the scanner is"),
         ("image.png behind.bin --calibration rig.txt", "no point of behind.bin in view"),
         ("image.png far.bin --calibration rig.txt", "too large for a 16-bit PNG"),
+        ("image.png tiny.pfm --out a.png", "too small for a 16-bit PNG"),
+        ("image.png void.pfm", "no pixels"),
         ("image.png sparse.png --out sparse.png", "never overwritten"),
         ("image.png sparse.png --out a.jpg", "not named as a depth map"),
         ("image.png sparse.png --out rig.txt/a.png", "cannot be written"),
@@ -198,6 +200,8 @@ def test_bad_input_gets_a_message_and_no_output(cli, frame, files, arguments, me
         **maps,
         "empty.png": 0 * frame.sparse,
         "nan.pfm": np.nan * frame.sparse,
+        "tiny.pfm": frame.sparse / 1000,
+        "void.pfm": np.zeros((0, 0)),
     }.items():
         write_depth(files / name, values)
     for name, factor in {"scan": 1, "behind": -1, "far": 1000}.items():
@@ -209,11 +213,14 @@ def test_bad_input_gets_a_message_and_no_output(cli, frame, files, arguments, me
     assert {path: path.read_bytes() for path in files.iterdir()} == before
 
 
-def test_some_nan_count_as_missing_with_a_warning(cli, frame, files):
-    write_depth(files / "a.npy", np.where(frame.sparse > 0, frame.sparse, np.nan))
-    run = cli("complete", "image.png", "a.npy")
-    assert run.status == 0 and "NaN" in run.err
-    assert np.median(relative_error(np.load(files / "out/a.npy"), frame.depth)) < 0.01
+@pytest.mark.parametrize(
+    ("name", "mark"), [("a.npy", np.nan), ("a.png", 65.535), ("a.pfm", np.finfo("f4").max)]
+)
+def test_marks_for_no_return_count_as_missing_with_a_warning(cli, frame, files, name, mark):
+    write_depth(files / name, np.where(frame.sparse > 0, frame.sparse, mark), 1000)
+    run = cli("complete", "image.png", name, "--depth-scale", 1000)
+    assert run.status == 0 and "count as missing" in run.err
+    assert np.median(relative_error(read_depth(files / "out" / name, 1000), frame.depth)) < 0.01
 
 
 def test_a_result_past_the_pngs_end_is_reported(cli, files, monkeypatch):
