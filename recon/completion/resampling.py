@@ -12,15 +12,24 @@ def resize_sparse(sparse: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     if sparse.shape == size:
         return sparse
     y, x = np.nonzero(sparse)
-    rows, row_offset = np.divmod((y + 0.5) * (size[0] / sparse.shape[0]), 1)
-    columns, column_offset = np.divmod((x + 0.5) * (size[1] / sparse.shape[1]), 1)
+    rows, columns = (y + 0.5) * (size[0] / sparse.shape[0]), (x + 0.5) * (size[1] / sparse.shape[1])
+    return place_sparse(rows, columns, sparse[y, x], size)
+
+
+def place_sparse(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, size: tuple[int, int]
+) -> np.ndarray:
+    """As `resize_sparse`, for (N,) `values` at places counted from the picture's corner."""
+    inside = (rows >= 0) & (rows < size[0]) & (columns >= 0) & (columns < size[1])
+    rows, row_offset = np.divmod(rows[inside], 1)
+    columns, column_offset = np.divmod(columns[inside], 1)
     cell = (rows * size[1] + columns).astype(np.intp)
     offset = (row_offset - 0.5) ** 2 + (column_offset - 0.5) ** 2
     least = np.ones(size[0] * size[1])
     np.minimum.at(least, cell, offset)
     # Ties are averaged: always taking the same corner would shift a dense map.
     best = offset <= least[cell] + 1e-9
-    cell, values = cell[best], sparse[y[best], x[best]]
+    cell, values = cell[best], values[inside][best]
     count = np.bincount(cell, minlength=len(least))
     mean = np.bincount(cell, values, len(least)) / np.maximum(count, 1)
     nearest = np.full(len(least), np.inf, np.float32)

@@ -8,14 +8,16 @@ import numpy as np
 
 from recon.completion.checks import measurements
 from recon.completion.projection import project_scan
-from recon.completion.resampling import resize_sparse
+from recon.completion.resampling import place_sparse, resize_sparse
 from recon.completion.visibility import Sighting, sight_scan, without_hidden_points
 from recon.errors import InputError
-from recon.formats.depth_maps import DEPTH_SUFFIXES, read_depth, read_stored_depth
-from recon.formats.pairing import files_in, pair_files
+from recon.formats.depth_maps import DEPTH_SUFFIXES, known_only, read_sensor_depth
+from recon.formats.images import image_size, list_files
+from recon.formats.pairing import pair_files
 from recon.formats.scans import read_scan
 from recon.mvs.run_folder import ViewRecord
 from recon.scene.camera import Camera
+from recon.scene.lens import Lens
 from recon.scene.scene import Scene
 
 log = logging.getLogger(__name__)
@@ -40,12 +42,12 @@ def open_lidar(path: Path, scale: float, scene: Scene, views: Sequence[ViewRecor
     files, in_range = _files_by_view(path, views), False
     for view in views:
         if file := files.get(view.id):
-            sparse = read_stored_depth(file, scale)
-            height, width = scene.views[view.id].camera.size
+            sparse = read_sensor_depth(file, scale)
+            height, width = image_size(scene.views[view.id].image)
             if abs(sparse.shape[1] * height / (sparse.shape[0] * width) - 1) > 0.01:
                 raise InputError(
                     f"{file} is {sparse.shape[1]}×{sparse.shape[0]}, but {view.source} is "
-                    f"{width}×{height}. A map must cover the whole image, at any size."
+                    f"{width}×{height}. A map must cover the whole photograph, at any size."
                 )
             in_range |= bool(sparse.any()) and _in_range(measurements(sparse, file), view)
     _require_points_in_range(path, in_range)
@@ -53,26 +55,48 @@ def open_lidar(path: Path, scale: float, scene: Scene, views: Sequence[ViewRecor
     def read(view: ViewRecord, camera: Camera) -> Sighting:
         sparse: np.ndarray = np.zeros(camera.size, np.float32)
         if view.id in files:
-            sparse = resize_sparse(read_depth(files[view.id], scale), camera.size)
+            stored = known_only(read_sensor_depth(files[view.id], scale))
+            sparse = _straightened(stored, scene.views[view.id].lens, camera)
         return Sighting(sparse, without_hidden_points(sparse, camera))
 
     return read
 
 
+def _straightened(sparse: np.ndarray, lens: Lens | None, camera: Camera) -> np.ndarray:
+    """A map in the photograph's pixels, at any size, as the pinhole `camera` sees it."""
+    if lens is None:
+        return resize_sparse(sparse, camera.size)
+    y, x = np.nonzero(sparse)
+    pixels = (np.column_stack([x, y]) + 0.5) * np.divide(lens.size, sparse.shape)[::-1]
+    rays = lens.to_colmap().cam_from_img(pixels).reshape(-1, 2)
+    columns, rows = (rays @ camera.intrinsics[:2, :2].T + camera.intrinsics[:2, 2] + 0.5).T
+    return place_sparse(rows, columns, sparse[y, x], camera.size)
+
+
 def _files_by_view(folder: Path, views: Sequence[ViewRecord]) -> dict[int, Path]:
-    """Maps are named like their photographs or else, like a run's own, by view number."""
-    maps = files_in(folder, DEPTH_SUFFIXES)
-    by_image = {Path(view.source): view.id for view in views}
-    by_number = {Path(f"{view.id:08d}"): view.id for view in views}
-    for numbers in (by_image, by_number):
-        pairing = pair_files(list(numbers), maps)
-        if pairing.pairs:
-            if pairing.only_first:
-                log.warning(f"{folder} has no map for {len(pairing.only_first)} of the views.")
-            return {numbers[name]: file for name, file in pairing.pairs}
+    """Maps are named like their photographs or else, like a run's own, by view number.
+
+    A rig's cameras repeat names, so their maps may lie in subfolders named like the photographs'.
+    """
+    by_image: dict[Path, dict[Path, int]] = {}
+    for view in views:
+        own = folder / Path(view.source).parent.name
+        by_image.setdefault(own if own.is_dir() else folder, {})[Path(view.source)] = view.id
+    by_number = {folder: {Path(f"{view.id:08d}"): view.id for view in views}}
+    for places in (by_image, by_number):
+        files = {
+            numbers[name]: file
+            for place, numbers in places.items()
+            for name, file in pair_files(list(numbers), list_files(place, DEPTH_SUFFIXES)).pairs
+        }
+        if files:
+            if len(files) < len(views):
+                log.warning(f"{folder} has no map for {len(views) - len(files)} of the views.")
+            return files
     raise InputError(
-        f"No map in {folder} is named like a photograph, such as {Path(views[0].source).name}. "
-        "Give each its photograph's name, or its view's number in eight digits."
+        f"No PNG, PFM or NPY map in {folder} is named like a photograph, such as "
+        f"{Path(views[0].source).name}. Give each its photograph's name, or its view's number in "
+        "eight digits. A scan is given as one file."
     )
 
 

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -17,7 +18,12 @@ from recon.formats.images import write_image
 from recon.formats.pfm import read_pfm
 from recon.formats.scans import read_scan
 from recon.mvs.job import fuse, reconstruct
+from recon.mvs.lidar import open_lidar
+from recon.mvs.run_folder import ViewRecord
 from recon.mvs.settings import MvsSettings
+from recon.scene.lens import Lens
+from recon.scene.reading import distorted_view
+from recon.scene.scene import Scene
 
 NEAR = 0.03  # Metres; three pixels at this size.
 Y, X = np.indices((160, 200))
@@ -100,6 +106,30 @@ def test_a_scan_in_another_frame_is_refused(cli, room, run, tmp_path, factor, me
     result = cli("mvs", room.scene, "--out", run, "--lidar", tmp_path / "scan.ply")
     assert result.status == 2 and message in result.err
     assert fuse(run).record.completion is None
+
+
+@pytest.mark.parametrize("k", [-0.2, 0.1])
+def test_a_rigs_maps_lie_in_the_pixels_of_its_distorted_photographs(tmp_path, k):
+    intrinsics = np.array([[180, 0, 99.5], [0, 180, 79.5], [0, 0, 1]])
+    pixels = np.stack([X, Y], -1).reshape(-1, 1, 2).astype(float)
+    rays = cv2.undistortPoints(pixels, intrinsics, np.array([k, 0, 0, 0])).reshape(*X.shape, 2)
+    views, records = {}, []
+    for number in (1, 2):
+        image = tmp_path / f"images/cam{number}/a.png"
+        for folder in (image.parent, tmp_path / f"maps/cam{number}"):
+            folder.mkdir(parents=True)
+        write_image(image, np.zeros(X.shape, np.uint8))
+        write_depth(folder / "a.pfm", number / (1 + rays @ [0.4, 0.3]) * (X % 3 == 0))
+        lens = Lens("SIMPLE_RADIAL", (360, 200, 160, k), (320, 400))
+        views[number] = distorted_view(number, image, lens, np.eye(4), "")
+        records.append(ViewRecord(number, str(image), X.shape, (0.5, 4), (), ""))
+    lidar = open_lidar(tmp_path / "maps", 1, Scene(tmp_path, "colmap", views), records)
+    for record in records:
+        camera = views[record.id].camera.limited_to(150)
+        sparse = lidar(record, camera).visible
+        y, x = np.nonzero(sparse)
+        offset = camera.unproject(x, y, sparse[y, x]) @ [0.4, 0.3, 1] / record.id - 1
+        assert len(x) > 0.3 * sparse.size and abs(offset).max() < 0.004
 
 
 def test_a_noisy_scan_removes_the_drift_of_stereo_and_refutes_its_mistakes():
