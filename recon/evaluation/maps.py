@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from recon.errors import InputError
-from recon.evaluation.report import Metric
+from recon.evaluation.report import Metric, Scores
 from recon.formats.files import make_writable_folder
 from recon.formats.pairing import Pairing, pair_folders
 from recon.formats.previews import colour_map, write_preview
 from recon.stereo.consistency import fill_rows
 
 COVERAGE = Metric("coverage", "Coverage", "%", ".1f")
+SUSPECT_REL = 0.5
 
 
 def pair_maps(truth: Path, pred: Path, suffixes: tuple[str, ...]) -> Pairing:
@@ -40,6 +41,16 @@ def check_size(result: np.ndarray, size: tuple[int, ...], path: Path) -> None:
         )
 
 
+def unit_notes(means: Scores) -> list[str]:
+    """What to say of depth that is too far off for a mere error."""
+    if means["rel"] < SUSPECT_REL:
+        return []
+    return [
+        f"The results are off by {means['rel']:.0%}. Are they in the truth's units? "
+        "A PNG in millimetres needs --depth-scale 1000."
+    ]
+
+
 def fill_holes(values: np.ndarray) -> np.ndarray:
     """Fill the zeros of (H, W) as KITTI's servers do before they score.
 
@@ -48,7 +59,7 @@ def fill_holes(values: np.ndarray) -> np.ndarray:
     """
     if values.all() or not values.any():
         return values
-    filled = fill_rows(values, values <= 0)
+    filled = fill_rows(values.astype(np.float32, copy=False), values <= 0)
     top, bottom = np.flatnonzero(values.any(1))[[0, -1]]
     return filled[np.arange(len(values)).clip(top, bottom)]
 

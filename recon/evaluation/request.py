@@ -1,5 +1,6 @@
 """What a benchmark is asked to do, and where its files are by default."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MAX_THREADS = 8
+METHOD_SETTINGS = ("model", "stages", "max_size", "weights")
 DATA_FOLDER, RESULTS_FOLDER = Path("data"), Path("out")
+
+log = logging.getLogger("recon")
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,17 @@ class Request:
         named = os.environ.get(self.variable)
         return self.truth or (Path(named).expanduser() if named else DATA_FOLDER / self.dataset)
 
+    @property
+    def method(self) -> list[str]:
+        """Those of METHOD_SETTINGS that the user chose."""
+        return [x for x in METHOD_SETTINGS if getattr(self.mvs, x) != getattr(MvsSettings, x)]
+
+    def keeps_maps(self, pred: Path) -> bool:
+        """Whether a whole set of maps will do. Unlike a run, it does not record its method."""
+        if not self.method:
+            log.info("Using the results in %s. To compute them again, give --weights.", pred)
+        return not self.method
+
     def no_truth(self, lacking: str, download: str) -> InputError:
         """The failure that says what to download, and where to put it."""
         return InputError(
@@ -56,8 +71,13 @@ class Request:
                 raise InputError(f"{path} does not exist. Check the path.")
         return self.truth, self.pred
 
-    def refuse(self, *, inputs: bool = False, thresholds: bool = False) -> None:
+    def refuse(
+        self, *, inputs: bool = False, thresholds: bool = False, method: tuple[str, ...] = ()
+    ) -> None:
         """Stop if given options that this benchmark would ignore."""
+        if ignored := [name for name in self.method if name in method]:
+            option = ignored[0].replace("_", "-")
+            raise InputError(f"--dataset {self.dataset} has no use for --{option}. Leave it out.")
         if inputs and self.inputs:
             raise InputError(f"--dataset {self.dataset} computes no results. Leave out --inputs.")
         if thresholds and self.settings.thresholds:

@@ -1,11 +1,14 @@
 """Finding each scene's cloud among the results, and reconstructing the scenes that have none."""
 
+import hashlib
 import logging
 from collections.abc import Callable
 from pathlib import Path
 
 from recon.errors import InputError
-from recon.evaluation.request import RESULTS_FOLDER, Request
+from recon.evaluation.request import METHOD_SETTINGS, RESULTS_FOLDER, Request
+from recon.formats.files import read_bytes
+from recon.mvs.run_folder import RunFolder
 
 CLOUD = "cloud.ply"
 
@@ -70,6 +73,7 @@ def plan_missing(
                 f"{request.pred or RESULTS_FOLDER} is not a folder of runs of `recon mvs`: it "
                 f"holds {cloud.name}. Give another --pred, or leave out --inputs."
             )
+    _check_method(request, [path for name, path in clouds.items() if request.wants(name)], missing)
     return missing
 
 
@@ -84,3 +88,29 @@ def reconstruct_missing(request: Request, scenes: dict[str, Path]) -> dict[str, 
     for name, folder in request.each("Scenes", scenes):
         reconstruct(folder, pred / name, request.mvs, progress=request.progress)
     return {name: pred / name / CLOUD for name in scenes}
+
+
+def _check_method(request: Request, clouds: list[Path], missing: dict[str, Path]) -> None:
+    """A cloud that is already there must not pass for the work of the method that was asked for."""
+    if not (request.method or missing):
+        return
+    wanted = {name: getattr(request.mvs, name) for name in METHOD_SETTINGS}
+    if request.mvs.weights:
+        wanted["weights"] = hashlib.sha256(read_bytes(Path(request.mvs.weights))).hexdigest()
+    others = [cloud for cloud in clouds if _method_of(cloud) != wanted]
+    if others and request.method:
+        raise InputError(
+            f"{others[0]} was not made with this --model, --stages, --max-size and --weights. "
+            "Give another --pred, or leave those options out to score it as it is."
+        )
+    if others:
+        log.warning("%s was not made with the default settings, as the others will be.", others[0])
+
+
+def _method_of(cloud: Path) -> dict[str, object] | None:
+    run = RunFolder(cloud.parent)
+    if cloud != run.cloud_path or not run.record_path.is_file():
+        return None
+    record = run.read_record()
+    method = {name: record.settings.get(name) for name in METHOD_SETTINGS}
+    return method | {"weights": method["weights"] and record.weights["sha256"]}

@@ -140,7 +140,8 @@ def _means(rows: list[Scores], end: str, pooled: bool) -> Scores:
 
 
 def _match_missing(request: Request, pairs: Sequence[StoredPair], pred: Path) -> None:
-    """Unless every pair has a result, match all, so that a mean never mixes two methods."""
+    """Match all pairs or none, so that a mean never mixes two methods."""
+    request.refuse(method=("model", "max_size"))
     planned = {}
     for pair in pairs:
         outputs = {kind: pred / kind / (pair.name + end) for kind, end in PLAIN_OUTPUTS.items()}
@@ -153,7 +154,7 @@ def _match_missing(request: Request, pairs: Sequence[StoredPair], pred: Path) ->
             "benchmark's own folder."
         )
     results = {name: _find_result(pred, name) for name in planned}
-    if all(results.values()):
+    if all(results.values()) and request.keeps_maps(pred):
         return
     for name, result in results.items():
         outputs = planned[name].outputs

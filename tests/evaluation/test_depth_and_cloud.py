@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 
 from examples.make_benchmark import lattice, save_cloud
+from recon.errors import InputError
 from recon.evaluation.job import evaluate
 from recon.evaluation.settings import EvalSettings
 from recon.formats.depth_maps import write_depth
 from recon.formats.images import read_image, write_image
+from recon.mvs.run_folder import RunFolder, RunRecord, ViewRecord
 
 DEPTH = "depth", "--truth", "truth", "--pred", "run"
 
@@ -48,6 +50,22 @@ def test_dtus_masks_and_names(scores):
     assert (report["beyond_3"], report["beyond_4.5"], report["mae"]) == (50, 0, 2)
 
 
+@pytest.mark.parametrize("name", ["00000003", "IMG_0042"])
+def test_a_runs_truth_has_the_name_or_the_number_of_its_view(scores, name):
+    save_map(f"truth/{name}.pfm", [500] * 4)
+    save_map("run/depth_est/00000003.pfm", [501] * 4)
+    view = ViewRecord(3, "IMG_0042.jpg", (32, 64), (1, 2), (), "")
+    RunFolder("run").write_record(RunRecord("scene", "colmap", {}, {}, [view], []))
+    assert scores(*DEPTH)["mae"] == 1
+
+
+def test_other_units_are_pointed_out(scores):
+    save_map("truth/1.png", [2000 / 256] * 4)
+    save_map("run/1.pfm", [2] * 4)
+    assert "--depth-scale" in scores(*DEPTH)["notes"][-1]
+    assert "--depth-scale" not in scores(*DEPTH, "--depth-scale", "1000")["notes"][-1]
+
+
 def test_maps_that_do_not_belong_together_are_refused(refusal):
     save_map("truth/1.pfm", [500] * 4)
     save_map("run/2.pfm", [500] * 4)
@@ -72,6 +90,8 @@ def test_any_cloud_against_a_reference(origin):
     assert report.items["run"]["threshold"] == 0.2
     tight = evaluate("cloud", "reference.ply", "run", settings=EvalSettings(thresholds=(0.05,)))
     assert tight.means["fscore"] == 0
+    with pytest.raises(InputError, match="no result called other"):
+        evaluate("cloud", "reference.ply", "run", settings=EvalSettings(only=("other",)))
 
 
 def test_names_stay_text_and_inputs_stay_whole(cli, refusal):

@@ -142,6 +142,9 @@ def test_missing_scans_are_reconstructed_once(example, scores, refusal):
     written = Path("out/scan1/cloud.ply").stat().st_mtime_ns
     assert scores("dtu", "--inputs", "inputs") == report
     assert Path("out/scan1/cloud.ply").stat().st_mtime_ns == written
+    other = "dtu", "--inputs", "inputs", "--only", "scan1", "--stages", "2"
+    assert "was not made with this" in refusal(*other)
+    assert scores(*other, "--pred", "two") == scores(*other, "--pred", "two")
     depth = scores("depth", "--truth", "data/dtu/Depths_raw", "--pred", "out")
     assert [item["name"] for item in depth["items"]] == [f"scan1/{n:08d}" for n in range(4)]
     assert depth["rel"] < 0.05

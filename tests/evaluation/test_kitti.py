@@ -85,6 +85,9 @@ def test_a_submission_is_completed_and_packed(example, cli, refusal, monkeypatch
         assert archive.namelist() == ["0000000000.png", "0000000001.png"]
         depth = read_depth(Path(archive.extract("0000000001.png")))
     assert depth.all() and np.median(depth) == pytest.approx(15, rel=0.02)
+    assert "Using the results" in cli("eval", "--dataset", "kitti", *options).err
+    assert "absent cannot be read" in refusal("kitti", *options, "--weights", "absent")
+    assert "no use for --max-size" in refusal("kitti", *options, "--max-size", "640")
 
 
 def test_real_frames_score_as_with_the_independent_scorer(shared, scores, tmp_path):

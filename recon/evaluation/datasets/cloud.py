@@ -28,6 +28,7 @@ def score(request: Request) -> Report:
         for path in request.both_paths("a cloud or a run's folder")
     )
     name = cloud.absolute().parent.name if cloud.name == CLOUD else cloud.stem
+    request.chosen({name: cloud})
     check_cloud_figures(request.out)
     if request.out and truth_file.resolve().parent == request.out.resolve():
         _check_not_replaced(truth_file, name)

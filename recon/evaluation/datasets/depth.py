@@ -70,6 +70,7 @@ def score(request: Request) -> Report:
     if any(len(rows) < len(items) for rows in by_stage.values()):
         notes.append("Only some views have every stage, so the stages' means are over those.")
     means = mean_scores(items.values(), metrics)
+    notes += maps.unit_notes(means)
     published = {} if request.settings.thresholds else PUBLISHED
     return Report("depth", metrics, items, means, parts, published, None, tuple(notes))
 
@@ -182,6 +183,8 @@ def _views_of(scene: Path, pred: Path, prefix: str) -> tuple[dict[str, _View], i
     run = RunFolder(pred)
     if run.record_path.is_file():
         sources = {run.file("depth_est", v.id): Path(v.source) for v in run.read_record().views}
+        if not any(_frame(source) in truths for source in sources.values()):
+            sources = {path: path for path in sources}
     else:
         estimates = pred / "depth_est" if (pred / "depth_est").is_dir() else pred
         sources = {path: path for path in files_in(estimates, DEPTH_SUFFIXES)}

@@ -54,7 +54,7 @@ def score(request: Request) -> Report:
     )
     means = mean_scores(items.values(), METRICS)
     whole = len(items) == FRAMES and VALIDATION in truth.resolve().parts
-    notes = []
+    notes = maps.unit_notes(means)
     if len(items) < (total := len(pairing.pairs) + len(pairing.only_first)):
         notes.append(f"The mean is over {len(items)} of the {total} frames that have truth.")
     if not whole:
@@ -159,10 +159,11 @@ def _check_results(pred: Path) -> None:
 
 
 def _complete_missing(request: Request, inputs: Path, pred: Path) -> None:
-    """Unless every frame has a result, complete all, so that a mean never mixes two methods."""
+    """Complete all frames or none, so that a mean never mixes two methods."""
+    request.refuse(method=("model", "stages", "max_size"))
     sparse = files_in(inputs / "velodyne_raw", DEPTH_SUFFIXES)
     pairing = pair_files(sparse, list_files(pred, DEPTH_SUFFIXES) if pred.is_dir() else [])
-    if not pairing.only_first:
+    if not pairing.only_first and request.keeps_maps(pred):
         return
     for _, result in pairing.pairs:
         if not (pred / "confidence" / f"{result.stem}.pfm").is_file():
