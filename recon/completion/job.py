@@ -92,8 +92,8 @@ def _complete_frames(
     import torch
 
     from recon.completion.completer import DepthCompleter
-    from recon.completion.workers import frame_workers
     from recon.runtime import inference
+    from recon.workers import frame_workers
 
     completer, drawing = DepthCompleter(settings), threading.Lock()
     for path in frames[0].outputs.values():

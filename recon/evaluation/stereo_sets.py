@@ -13,8 +13,8 @@ from recon.evaluation.disparity import D1_PIXELS, ERRORS, disparity_errors
 from recon.evaluation.report import Report, Scores
 from recon.evaluation.request import RESULTS_FOLDER, Request
 from recon.formats.depth_maps import DEPTH_SUFFIXES, read_depth
+from recon.formats.files import find
 from recon.formats.images import open_image
-from recon.scene.reading import find
 from recon.stereo.pairs import FOLDER_NAME, PLAIN_OUTPUTS, Pair
 from recon.stereo.sets import StoredPair
 from recon.stereo.settings import StereoSettings

@@ -10,6 +10,12 @@ from pathlib import Path
 from recon.errors import InputError, RunError
 
 
+def find(folder: Path, *names: str) -> Path | None:
+    """The first of `names` that `folder` holds, in any letter case."""
+    entries = {path.name.lower(): path for path in folder.iterdir()} if folder.is_dir() else {}
+    return next((entries[name.lower()] for name in names if name.lower() in entries), None)
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()

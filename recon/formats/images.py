@@ -17,6 +17,15 @@ from recon.formats.files import atomic_path
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm")
 MAX_MEGAPIXELS = 160
+UNDO_ORIENTATION = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
 
 
 def list_files(folder: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[Path]:
@@ -38,13 +47,19 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         with image:
             if image.width * image.height > MAX_MEGAPIXELS * 1e6:
                 raise InputError(too_large)
-            yield image
+            yield _as_stored(image)
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except (OSError, SyntaxError, ValueError) as error:
         if cause := getattr(error, "strerror", None):
             raise InputError(f"{path} cannot be read: {cause}. Check the path.") from error
         raise InputError(f"{path} is truncated or not an image. Copy it again.") from error
+
+
+def _as_stored(image: Image.Image) -> Image.Image:
+    """Pillow applies the rotation tag of a TIFF, and of no other format."""
+    tag = image.getexif().get(ExifTags.Base.Orientation) if image.format == "TIFF" else None
+    return image.transpose(UNDO_ORIENTATION[tag]) if tag in UNDO_ORIENTATION else image
 
 
 def image_size(path: Path) -> tuple[int, int]:
@@ -80,7 +95,9 @@ def read_image(path: Path, at_least: tuple[int, int] | None = None) -> np.ndarra
             width, height = (side // whole for side in image.size)
             image.draft(None, (max(width, at_least[1]), max(height, at_least[0])))
         if image.mode.startswith("I"):  # Pillow's own conversion would clip 16-bit grey.
-            return np.dstack([np.rint(np.asarray(image) / 257).astype(np.uint8)] * 3)
+            levels = np.asarray(image)
+            white = 4095 if levels.max() < 4096 else 65535  # Sensors often fill 12 of the bits.
+            return np.dstack([np.rint(levels * (255 / white)).astype(np.uint8)] * 3)
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
@@ -96,7 +113,8 @@ def read_mask(path: Path) -> np.ndarray:
     """(H, W) uint8: 0 where the picture is black or transparent, else 255. White may be just 1."""
     with open_image(path) as image:
         levels = np.asarray(image if image.mode.startswith("I") else image.convert("L"))
-    wanted, opacity = levels > levels.max() / 2, read_opacity(path)
+        noise = levels.max() / 2 if image.format in ("JPEG", "WEBP") else 0
+    wanted, opacity = levels > noise, read_opacity(path)
     if opacity is not None and opacity.min() < 128:
         wanted = opacity >= 128
     return wanted * np.uint8(255)

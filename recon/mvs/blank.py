@@ -26,13 +26,13 @@ def usable_confidence(view: View, matched: Matched) -> np.ndarray:
 
 
 def blank_areas(image: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-    """(H, W) bool: large, even areas of an (H, W, 3) image that are mostly blown or not trusted."""
+    """(H, W) bool: large, even areas of an (H, W, 3) image, mostly blown, flat or not trusted."""
     square = np.ones((3, 3), np.uint8)
     variation = cv2.morphologyEx(cv2.blur(image, (3, 3)), cv2.MORPH_GRADIENT, square)
     even: np.ndarray = cv2.inRange(variation, (0,) * 3, (MAX_VARIATION,) * 3)
     blown = cv2.inRange(image, (BLOWN,) * 3, (255,) * 3)
     even |= blown
-    trusted = (confidence > 0.5) & (blown == 0)
+    trusted = (confidence > 0.5) & (blown == 0) & (cv2.inRange(variation, (0,) * 3, (0,) * 3) == 0)
     count, labels, stats, _ = cv2.connectedComponentsWithStats(even, connectivity=4)
     blank: np.ndarray = np.zeros_like(even)
     for label in np.flatnonzero(stats[1:count, cv2.CC_STAT_AREA] > MIN_AREA * even.size) + 1:

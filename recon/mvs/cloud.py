@@ -124,6 +124,8 @@ def _explain_empty(run: RunFolder, record: RunRecord, counts: FusionRecord) -> s
             f"point is {across:.0%} of the way across and {down:.0%} down, not near the middle. "
             "Scale the intrinsics to the images."
         )
+    elif record.settings.get("depth_range"):
+        cause = "The range given to --depth-range may not hold the scene: leave it out."
     elif counts.settings != FusionSettings():
         cause = "The thresholds may be too strict: try `recon fuse` with the default ones."
     else:

@@ -45,7 +45,7 @@ def plan_views(scene: Scene, model: DepthModel, settings: MvsSettings) -> list[V
     """The records of a surveyed scene's views."""
     cameras = {n: model.working_camera(v.camera, settings.max_size) for n, v in scene.views.items()}
     hashes = {number: _view_hash(view, cameras[number]) for number, view in scene.views.items()}
-    network = model.weights.sha256, settings.model, settings.stages, settings.save_stages
+    network = model.weights.sha256, model.name, settings.stages, settings.save_stages
     records = []
     for number, view in scene.views.items():
         assert view.depth_range is not None

@@ -53,7 +53,7 @@ def reconstruct(
     with _timed(seconds, "setup"):
         find_sources(scene, settings.layout)
         run = RunFolder(out) if out else _default_run(scene)
-        run.check_free_for(scene)
+        run.check_free_for(scene, settings.masks, settings.lidar, settings.weights)
         model = load_model(settings)
         if settings.lidar and not Path(settings.lidar).exists():
             raise InputError(f"{settings.lidar} is missing. Check the path given to --lidar.")
@@ -71,11 +71,12 @@ def reconstruct(
         _announce(capture)
         completing = settings.complete or settings.lidar is not None
         completion = CompletionStep(capture, views, settings) if completing else None
+        weights = model.weights
         record = RunRecord(
             scene=str(scene.resolve()),
             layout=capture.layout,
             settings={name: x for name, x in asdict(settings).items() if name != "fusion"},
-            weights={"file": model.weights.path.name, "sha256": model.weights.sha256},
+            weights={"file": weights.path.name, "sha256": weights.sha256, "model": model.name},
             views=views,
             skipped=list(capture.skipped),
             notes=list(capture.notes),
@@ -121,6 +122,7 @@ def _fuse(
         cloud = thin(cloud, exports.spacing) if exports.spacing else cloud
         earlier = _digest(run.cloud_path)
         write_cloud(run.cloud_path, cloud)
+        run.previous_cloud_path.unlink(missing_ok=True)
         if earlier and earlier != _digest(run.cloud_path):
             run.remove_exports()
     record = replace(record, fusion=replace(counts, points=len(cloud)))

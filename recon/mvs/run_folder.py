@@ -91,6 +91,7 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.cloud_path, self.record_path = self.path / "cloud.ply", self.path / "run.json"
+        self.previous_cloud_path = self.path / "cloud.previous.ply"  # Until a new one is fused.
         self.workspace = self.path / "solved"  # For cameras that had to be solved.
 
     def file(self, kind: str, view: int) -> Path:
@@ -115,17 +116,20 @@ class RunFolder:
             if is_new and {path.name for path in self.path.iterdir()} <= {".lock"}:
                 shutil.rmtree(self.path, ignore_errors=True)
 
-    def check_free_for(self, scene: Path) -> None:
+    def check_free_for(self, scene: Path, *other_inputs: str | Path | None) -> None:
         """Refuse a place where writing could destroy something that no run made."""
         if self.path.resolve().is_relative_to(scene.resolve()):
             raise InputError(
                 f"{self.path} is inside the scene {scene}, which is never written to. "
                 "Choose a place outside it with --out."
             )
-        if scene.resolve().is_relative_to(self.path.resolve()):
-            inner = scene.resolve().relative_to(self.path.resolve()).parts[0]
-            if inner in {name.split("/")[0] for name in (*VIEW_FILES, *EXPORT_NAMES, "solved")}:
-                raise InputError(f"{self.path} would write into {scene}. Choose another --out.")
+        written = [self.path / name for name in (*VIEW_FILES, *EXPORT_NAMES)]
+        written += [self.cloud_path, self.previous_cloud_path, self.workspace]
+        for given in (scene, *(Path(path) for path in other_inputs if path)):
+            if any(given.resolve().is_relative_to(path.resolve()) for path in written):
+                raise InputError(
+                    f"A run in {self.path} would write over {given}. Move that, or change --out."
+                )
         if self.record_path.exists():
             self.read_record()
             return
@@ -141,7 +145,8 @@ class RunFolder:
         earlier = self.read_record().views if self.record_path.exists() else []
         current = {view.id for view in record.views if self.is_done(view)}
         if {view.id for view in earlier} != current or len(current) < len(record.views):
-            self.cloud_path.unlink(missing_ok=True)
+            if self.cloud_path.exists():
+                self.cloud_path.replace(self.previous_cloud_path)
             self.remove_exports()
         for number in {view.id for view in (*earlier, *record.views)} - current:
             for kind in sorted(VIEW_FILES, key=lambda kind: kind != "stamps"):

@@ -121,5 +121,5 @@ def _only_rotates(scene: Scene) -> str:
     return (
         f"The cameras of {scene.folder} only rotate: they stand in one place, or too close to it "
         "for the distance of the scene, so there is no parallax to give depth. "
-        "Step sideways between photographs."
+        "Step sideways between photographs or, if you did, check the poses."
     )

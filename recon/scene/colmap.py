@@ -1,22 +1,19 @@
 """COLMAP models, binary or text, wherever their makers' tools leave them."""
 
-import re
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
 
 import numpy as np
 
 from recon.errors import InputError
-from recon.formats.files import read_bytes, read_text
+from recon.formats.colmap import model_suffix, read_model
+from recon.formats.files import find
 from recon.formats.images import list_files
 from recon.scene.lens import Lens, from_corner
 from recon.scene.reading import (
     ImageFinder,
     distorted_view,
-    find,
     gather_views,
     image_folders,
     pinhole_view,
@@ -35,9 +32,9 @@ def find_colmap(folder: Path) -> list[Path]:
         for part in Path(name).parts:
             place = place and find(place, part)
         if place and place.is_dir():
-            parts = [part for part in place.iterdir() if part.name.isdigit() and _suffix(part)]
+            parts = [part for part in place.iterdir() if part.name.isdigit() and model_suffix(part)]
             models += sorted(parts, key=lambda part: (-_image_bytes(part), part.name))
-            models += [place] if _suffix(place) else []
+            models += [place] if model_suffix(place) else []
     return list(dict.fromkeys(models))
 
 
@@ -77,65 +74,8 @@ def scene_from_model(folder: Path, model: Any, root: Path, origin: object) -> Sc
     return gather_views(folder, "COLMAP", range(len(posed) + len(spare)), read_view)
 
 
-def read_model(folder: Path) -> Any:
-    """A `pycolmap.Reconstruction`, through a clean copy: its own reader needs every file, in
-    lower case and with no byte order mark. Rigs are left out; the images' poses say it all."""
-    pycolmap, suffix = load_pycolmap(), _suffix(folder)
-    with tempfile.TemporaryDirectory() as name:
-        for part in ("cameras", "images", "points3D"):
-            source, copy = find(folder, part + suffix), Path(name, part + suffix)
-            if suffix == ".bin":
-                copy.write_bytes(read_bytes(source) if source else bytes(8))
-            else:
-                text = read_text(source) if source else ""
-                copy.write_bytes("\n".join(_clean_lines(text, part == "images")).encode() + b"\n")
-        try:
-            model = pycolmap.Reconstruction(name)
-        except (ValueError, RuntimeError, IndexError, MemoryError) as error:
-            cause = str(error).splitlines()[0].rpartition("] ")[2][:100]
-            raise InputError(
-                f"The COLMAP model in {folder} is damaged or cut short ({cause}). Export it again."
-            ) from error
-    if suffix == ".txt":
-        for image in model.images.values():
-            image.name = unquote(image.name)
-    return model
-
-
-def _clean_lines(text: str, of_images: bool) -> list[str]:
-    """An image takes two lines, the second perhaps empty. pycolmap ends its name at a space."""
-    lines: list[str] = []
-    for line in map(str.strip, text.splitlines()):
-        if not line or line.startswith("#"):
-            continue
-        words = line.split(maxsplit=9)
-        if of_images and len(words) == 10 and re.search(r"[^\s\d.eE+-]", words[9]):
-            lines += [" ".join([*words[:9], quote(words[9])]), ""]
-        elif of_images and lines and not lines[-1]:
-            lines[-1] = " ".join(line.split())
-        else:
-            lines.append(" ".join(line.split()))
-    return lines
-
-
-def load_pycolmap() -> Any:
-    """pycolmap, which takes half a second to import, with its log turned off."""
-    import pycolmap
-
-    pycolmap.logging.minloglevel = pycolmap.logging.FATAL
-    return pycolmap
-
-
-def _suffix(folder: Path) -> str:
-    """Of the model in `folder`, binary before text; empty if there is none."""
-    for suffix in (".bin", ".txt"):
-        if find(folder, "cameras" + suffix) and find(folder, "images" + suffix):
-            return suffix
-    return ""
-
-
 def _image_bytes(folder: Path) -> int:
-    images = find(folder, "images" + _suffix(folder))
+    images = find(folder, "images" + model_suffix(folder))
     return images.stat().st_size if images else 0
 
 

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recon.errors import InputError
+from recon.formats.files import find
 from recon.formats.video import VIDEO_SUFFIXES
 from recon.progress import Progress, silent
 from recon.scene import colmap, matrices, mvsnet, nerf, solving
 from recon.scene.pixels import check_mask, with_masks
-from recon.scene.reading import find
-from recon.scene.scene import Scene, require_two_views
-
-__all__ = ["require_two_views"]
+from recon.scene.scene import Scene
+from recon.scene.verifying import verified
 
 BARE = "photographs"
 # In order of preference: where each layout's cameras are, and how they are read.
@@ -60,7 +59,8 @@ def find_sources(folder: str | Path, choice: str | None = None) -> list[Source]:
             sources += [Source(folder, BARE, path) for path in solving.find_bare(folder)]
     if not sources:
         raise InputError(
-            f"{folder} holds no photographs, video or cameras. Give the folder of one capture: the "
+            f"{folder} holds no cameras, video or photographs (JPEG, PNG, TIFF, BMP, WebP). "
+            "Give the folder of one capture: the "
             "one with the photographs, or with images/ beside cams/, sparse/ or transforms.json."
         )
     chosen = [
@@ -89,6 +89,8 @@ def read_scene(
     if source.layout != BARE:
         with _reading():
             scene = LAYOUTS[source.layout][1](source.folder, source.path)
+        # COLMAP's cameras come from such features, and state their size and convention.
+        scene = scene if source.layout == "colmap" else verified(scene)
     elif workspace:
         scene = solving.solve_scene(source.folder, source.path, workspace, progress)
     else:

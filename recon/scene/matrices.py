@@ -5,18 +5,17 @@ from pathlib import Path
 import numpy as np
 
 from recon.errors import InputError
+from recon.formats.files import find
 from recon.formats.images import list_files
 from recon.formats.words import as_numbers, read_rows, read_words
 from recon.scene.reading import (
     ImageFinder,
-    find,
     gather_views,
     image_folders,
     in_order,
     inverted,
     pinhole_view,
 )
-from recon.scene.rescaling import fit_intrinsics
 from recon.scene.scene import Scene, View
 
 
@@ -45,7 +44,7 @@ def read_poses(folder: Path, path: Path) -> Scene:
         extrinsics = inverted(poses[number], origin)
         return pinhole_view(number, images[number], intrinsics, extrinsics, origin)
 
-    return fit_intrinsics(gather_views(folder, "poses.txt", range(len(images)), read_view))
+    return gather_views(folder, "poses.txt", range(len(images)), read_view)
 
 
 def _read_intrinsics(path: Path) -> np.ndarray:
@@ -78,4 +77,4 @@ def read_middlebury(folder: Path, path: Path) -> Scene:
         extrinsics[:3] = np.column_stack([numbers[9:18].reshape(3, 3), numbers[18:]])
         return pinhole_view(number, image, numbers[:9].reshape(3, 3), extrinsics, origin)
 
-    return fit_intrinsics(gather_views(folder, "Middlebury", range(len(rows)), read_view))
+    return gather_views(folder, "Middlebury", range(len(rows)), read_view)

@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from recon.errors import InputError
-from recon.formats.files import make_writable_folder
+from recon.formats.files import find, make_writable_folder
 from recon.formats.images import IMAGE_SUFFIXES, list_files, write_image
 from recon.formats.mvsnet import CameraFile, read_camera_file, read_pairs, write_camera_file
 from recon.scene.camera import Camera
-from recon.scene.reading import find, gather_views, pinhole_view
-from recon.scene.rescaling import fit_intrinsics
+from recon.scene.reading import gather_views, pinhole_view
 from recon.scene.scene import Scene, View
 
 IMAGE_FOLDERS = ("images_post", "images", "blended_images")
@@ -53,7 +52,7 @@ def read_mvsnet(folder: Path, cameras_at: Path) -> Scene:
         distances = np.linalg.norm(centres - view.camera.centre, axis=1)
         baseline = min(distances[distances > 0], default=0)
         views[number] = replace(view, depth_range=depth_range(depth_lines[number], baseline))
-    return fit_intrinsics(replace(scene, views=views))
+    return replace(scene, views=views)
 
 
 def depth_range(line: Sequence[float], baseline: float) -> tuple[float, float] | None:

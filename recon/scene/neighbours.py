@@ -16,7 +16,7 @@ MIN_PARALLAX = 0.002  # The least that a point must shift, as a share of the ima
 # it can still confirm a depth; under the second, it is of no use.
 WEAK, POOR = 0.35, 0.03
 TWIN = 0.25  # Two neighbours this close, as a share of their distance, show the same thing.
-GUESSED_DEPTH = 10  # In distances to the next camera, where nothing better is known.
+GUESSED_DEPTHS = np.geomspace(1, 40, 20)  # In distances to the next camera.
 
 
 class Rig:
@@ -29,6 +29,8 @@ class Rig:
         self.matrices = np.array([camera.projection[:3, :3] for camera in cameras])  # (V, 3, 3)
         self.sizes = np.array([camera.size[::-1] for camera in cameras])  # (V, 2)
         self.extent = float(np.ptp(self.centres, axis=0).max())
+        # Unlike the extent, this ignores a stray camera.
+        self.spread = np.median(np.linalg.norm(self.centres - np.median(self.centres, 0), axis=1))
 
     def stands_still(self) -> bool:
         """Whether the centres differ by no more than the rounding of printed matrices."""
@@ -39,17 +41,17 @@ class Rig:
         if view.landmarks is not None:
             return view.landmarks
         distances = np.linalg.norm(self.centres - view.camera.centre, axis=1)
-        step = min(distances[distances > self.extent / 1000], default=1)
+        step = min(distances[distances > self.spread / 300], default=1)
         near, far = view.depth_range or (0, 0)
         if not step < far < 1000 * step:  # No range, or one in other units than the poses.
-            near, far = GUESSED_DEPTH * step / 3, GUESSED_DEPTH * step * 3
+            return frustum_points(view.camera, step * GUESSED_DEPTHS)
         return frustum_points(view.camera, np.geomspace(max(near, far / 20), far, 6)[1:-1])
 
     def with_neighbours(self, view: View) -> View:
         """The useful ones among those that `view` lists, in their order, then the best placed."""
         points = self.landmarks(view)
         listed = np.isin(self.ids, view.neighbours)
-        rough, _ = self.scores(view.camera, points[:: len(points) // 8 + 1], slice(None))
+        rough, _ = self.scores(view.camera, points[:: len(points) // 24 + 1], slice(None))
         shortlist = np.union1d(np.argsort(-rough, kind="stable")[:SHORTLIST], listed.nonzero()[0])
         scores, support = self.scores(view.camera, points, shortlist)
         ranked = np.argsort(-scores.round(6), kind="stable")
@@ -83,7 +85,9 @@ class Rig:
         shifts = angles * camera.intrinsics[0, 0] / max(camera.size)
         angles = np.degrees(angles)
         usable = seen & (shifts > MIN_PARALLAX) & (angles < WIDEST_ANGLE)
-        usable &= usable.mean(1, keepdims=True) > 0.05
+        # Noise lifts a few points just over the limit; a small object close by lies well over it.
+        clear = usable & (shifts > 5 * MIN_PARALLAX)
+        usable &= (usable.mean(1, keepdims=True) > 0.1) | (clear.mean(1, keepdims=True) > 0.01)
         # Precision grows with the angle. But a surface looks different from much nearer, from
         # much farther, and from the side.
         likeness = (1.5 * np.minimum(lengths / own_length, own_length / lengths)).clip(max=1) ** 2

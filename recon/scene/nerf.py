@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from recon.errors import InputError
-from recon.formats.files import read_text
+from recon.formats.files import find, read_text
 from recon.formats.images import image_size, list_files
 from recon.scene.lens import Lens, from_corner
 from recon.scene.reading import (
     ImageFinder,
     distorted_view,
-    find,
     gather_views,
     image_folders,
     inverted,

@@ -10,18 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from recon.errors import InputError
+from recon.formats.files import find
 from recon.formats.images import IMAGE_SUFFIXES, check_image, list_files
 from recon.scene.lens import Lens, straightened
 from recon.scene.scene import MAX_VIEWS, Scene, Skipped, View, checked_camera
 
 # Full-size images first, then the shrunken copies that NeRF tools keep.
 IMAGE_FOLDERS = ("images", "input", "rgb", "color", "images_2", "images_4", "images_8")
-
-
-def find(folder: Path, *names: str) -> Path | None:
-    """The first of `names` that `folder` holds, in any letter case."""
-    entries = {path.name.lower(): path for path in folder.iterdir()} if folder.is_dir() else {}
-    return next((entries[name.lower()] for name in names if name.lower() in entries), None)
 
 
 def image_folders(folder: Path) -> list[Path]:

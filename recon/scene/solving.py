@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from recon.errors import InputError
+from recon.formats.colmap import load_pycolmap, read_model
 from recon.formats.files import write_text
 from recon.formats.images import check_image, exif_focal_length, list_files, write_image
 from recon.formats.video import VIDEO_SUFFIXES, sharp_frames
 from recon.progress import Progress
-from recon.scene.colmap import load_pycolmap, read_model, scene_from_model
+from recon.scene.colmap import scene_from_model
 from recon.scene.reading import image_folders
 from recon.scene.scene import Scene
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from recon.errors import InputError
 from recon.formats.calibration import RAW_CAMERAS, kitti_camera_of
 from recon.formats.depth_maps import check_depth_suffix
+from recon.formats.files import find
 from recon.formats.images import IMAGE_SUFFIXES, image_size
 from recon.formats.pairing import files_in, pair_files, pair_folders
 from recon.formats.rigs import OPENCV_HALVES, OPENCV_SUFFIXES, Rig, read_rigs
-from recon.scene.reading import find
 from recon.stereo.settings import FORMATS, StereoSettings
 
 DEFAULT_FOLDER, FOLDER_NAME = Path("out"), "disparity"

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from recon.formats.files import find
 from recon.formats.images import list_files
-from recon.scene.reading import find
 
 KITTI_LEFT, KITTI_RIGHT = ("image_2", "colored_0"), ("image_3", "colored_1")
 KITTI_ALL, KITTI_VISIBLE = ("disp_occ_0", "disp_occ"), ("disp_noc_0", "disp_noc")

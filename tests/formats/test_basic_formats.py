@@ -31,6 +31,7 @@ def test_pfm_rows_run_upwards_and_the_scale_gives_only_the_byte_order(tmp_path):
     [
         np.full((4, 6), 100, np.uint8),
         np.full((4, 6), 100 * 257, np.uint16),
+        np.full((4, 6), 100 * 16, np.uint16),
         np.full((4, 6, 4), (100, 100, 100, 255), np.uint8),
     ],
 )
@@ -76,3 +77,10 @@ def test_code_in_a_checkpoint_is_never_run(tmp_path, save):
     with pytest.raises(InputError, match="never run"):
         read_weights(tmp_path / "w.ckpt")
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiff_is_read_as_stored(tmp_path, orientation):
+    pixels = np.random.default_rng(0).integers(256, size=(4, 6, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "a.tif", tiffinfo={274: orientation})
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), pixels)

@@ -87,7 +87,7 @@ def test_intrinsics_that_cannot_be_fitted_are_named_and_leave_no_cloud(cli, scen
     for number, view in enumerate(still_life()):
         edit_camera(scene, number, intrinsics=np.diag([0.25, 3, 1]) @ view.camera.intrinsics)
     result = cli("mvs", scene, "--out", "run")
-    assert result.status == 1 and "intrinsics" in result.err and "image size" in result.err
+    assert result.status == 2 and "intrinsics" in result.err and "image size" in result.err
     assert not (scene.parent / "run/cloud.ply").exists()
 
 
@@ -128,3 +128,20 @@ def test_two_scenes_of_one_name_do_not_replace_each_other(cli, scene):
     assert cli("mvs", scene, "--no-cloud", "--stages", 1).status == 0
     result = cli("mvs", twin, "--no-cloud", "--stages", 1)
     assert result.status == 2 and "holds the result of" in result.err
+
+
+def test_a_run_keeps_off_its_own_inputs_and_the_earlier_cloud(cli, scene):
+    cli("mvs", scene, "--out", "run", "--stages", 2)
+    cloud = (scene.parent / "run/cloud.ply").read_bytes()
+    result = cli("mvs", scene, "--out", "run", "--masks", "run/masks")
+    assert result.status == 2 and len(list((scene.parent / "run/masks").iterdir())) == 5
+    result = cli("mvs", scene, "--out", "run", "--depth-range", 650, 1500)
+    assert result.status == 1 and "--depth-range" in result.err
+    assert (scene.parent / "run/cloud.previous.ply").read_bytes() == cloud
+
+
+def test_blank_photographs_give_no_cloud(cli, scene):
+    for path in (scene / "images").iterdir():
+        write_image(path, np.full_like(still_life()[0].image, 90))
+    result = cli("mvs", scene, "--out", "run", "--stages", 2)
+    assert result.status == 1 and "Blank" in result.err

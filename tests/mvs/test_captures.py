@@ -165,6 +165,16 @@ def test_nearly_coincident_frames_are_not_sources(tmp_path):
         assert len({number // 3 for number in (view.id, *view.neighbours[:2])}) == 3
 
 
+def test_long_lenses_that_converge_with_no_range_and_a_stray_camera(tmp_path):
+    angles, target = np.radians([-25, 0, 25]), np.array(example.TARGET)
+    eyes = target + 2.2 * np.c_[np.sin(angles), [-0.4] * 3, -np.cos(angles)]
+    views = [render(example.still_life(), look_at(eye, target, 900, SIZE)) for eye in eyes]
+    stray = replace(views[0], camera=look_at((2000, 0, 0), (3000, 0, 9), 900, SIZE))
+    result = run(layouts.poses(tmp_path / "scene", [*views, stray]), cloud=False)
+    assert relative_error(read_map(result, 1), views[1].depth) < 0.002
+    assert [view.id for view in result.record.skipped] == [3]
+
+
 @pytest.mark.parametrize("wobble", [0, 2e-4])
 def test_cameras_that_only_rotate_are_refused(tmp_path, wobble):
     world, eyes = (

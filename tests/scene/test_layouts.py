@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from recon.errors import InputError
+from recon.formats.colmap import read_model
 from recon.formats.images import resize_image
-from recon.scene.colmap import read_model
 from recon.scene.layouts import read_scene
 from recon.scene.pixels import view_image, view_mask
 from tests import layouts
@@ -165,3 +165,34 @@ def test_masks(tmp_path, suffix, white):
     wanted = view_mask(views[1], views[1].camera)
     assert wanted[:, 113:].all() and not wanted[:, :111].any()
     assert view_mask(views[0], views[0].camera) is None
+
+
+@pytest.mark.parametrize("inverted", [False, True])
+@pytest.mark.parametrize("axes", [(1, 1, 1, 1), (1, -1, -1, 1)])
+def test_poses_in_another_convention(tmp_path, inverted, axes):
+    layouts.poses(tmp_path, still_life())
+    poses = np.array([view.camera.pose * axes for view in still_life()])
+    np.savetxt(tmp_path / "poses.txt", (np.linalg.inv(poses) if inverted else poses).reshape(5, 16))
+    assert_cameras(read_scene(tmp_path), still_life())
+
+
+def test_poses_of_other_photographs_are_refused(tmp_path):
+    views = still_life()
+    layouts.poses(
+        tmp_path, [replace(a, camera=b.camera) for a, b in zip(views, views[::-1], strict=True)]
+    )
+    with pytest.raises(InputError, match="do not fit"):
+        read_scene(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("part", "line", "word", "value"),
+    [("images", 3, 2, "nan"), ("images", 3, 0, "#"), ("cameras", 2, 5, "x")],
+)
+def test_one_bad_line_of_a_colmap_model_costs_one_view(tmp_path, part, line, word, value):
+    path = layouts.colmap(tmp_path, still_life(), points=[(0, 0, 0)]) / f"sparse/0/{part}.txt"
+    rows = [row.split(" ") for row in path.read_text().splitlines()]
+    rows[line][word] = value
+    path.write_text("\n".join(map(" ".join, rows)))
+    scene = read_scene(tmp_path)
+    assert len(scene.views) == 4 and layouts.name(1) in scene.skipped[0].reason

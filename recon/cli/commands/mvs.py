@@ -11,6 +11,7 @@ from recon.cli.console import print_summary, progress_bars
 from recon.cli.options import Device, WeightsFile
 from recon.cli.run_summary import summary_rows
 from recon.mvs.settings import MvsSettings
+from recon.networks.mvsnet.settings import MODELS
 
 
 def command(
@@ -34,7 +35,7 @@ def command(
     ray: Annotated[
         str | None, typer.Option(help="Share the work through Ray.", metavar="local|ADDRESS")
     ] = None,
-    model: Annotated[str, typer.Option(help="cascade, casmvsnet or mvsnet.")] = MvsSettings.model,
+    model: Annotated[str, typer.Option(help=f"{', '.join(MODELS)}.")] = MvsSettings.model,
     weights: WeightsFile = None,
     device: Device = MvsSettings.device,
     cloud: Annotated[

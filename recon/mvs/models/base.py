@@ -25,6 +25,7 @@ class DepthMaps(NamedTuple):
 
 
 class DepthModel(Protocol):
+    name: str
     weights: Weights
     device: torch.device
     keep_stages: bool  # Whether every stage's depth comes at the working size.

@@ -20,6 +20,8 @@ MIN_DISPARITY = 1e-3  # Keeps depth finite.
 
 
 class CascadeModel:
+    name = "cascade"
+
     def __init__(
         self, weights: Weights, device: torch.device, stages: int, keep_stages: bool = False
     ) -> None:
@@ -27,7 +29,7 @@ class CascadeModel:
         self.stages, self.keep_stages = stages, keep_stages
         self.bytes_a_pixel = (250, 250, 350, 700)[stages - 1]
         self.network = Cascade().eval()
-        weights.load_into(self.network, "cascade")
+        weights.load_into(self.network, self.name)
         self.network.to(device)
 
     def working_camera(self, camera: Camera, max_size: int) -> Camera:

@@ -27,7 +27,7 @@ class MvsNetModel:
     ) -> None:
         """With fewer `stages` than the network has, it stops early."""
         self.weights, self.device, self.keep_stages = weights, device, keep_stages
-        self.network = MvsNet(settings).eval()
+        self.name, self.network = settings.model, MvsNet(settings).eval()
         weights.load_into(self.network, settings.model)
         self.network.to(device)
         most = len(settings.planes)
