@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from recon.formats.clouds import read_cloud
     from recon.mvs.inspection import inspect
     from recon.mvs.job import fuse, reconstruct
+    from recon.stereo.job import match_stereo
     from recon.stereo.matcher import StereoMatcher
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "export",
     "fuse",
     "inspect",
+    "match_stereo",
     "read_cloud",
     "reconstruct",
     "view",
@@ -60,6 +62,7 @@ _MODULES = {
     "export": "exports.job",
     "fuse": "mvs.job",
     "inspect": "mvs.inspection",
+    "match_stereo": "stereo.job",
     "read_cloud": "formats.clouds",
     "reconstruct": "mvs.job",
     "view": "exports.report.opening",

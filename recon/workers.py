@@ -1,14 +1,19 @@
 """Several images at once, which uses a CPU better than all of its cores on each in turn."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import repeat
+from typing import TypeVar
 
 import numba
 import torch
 
 MAX_WORKERS = 4  # Each holds one image's features in memory.
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -34,3 +39,18 @@ def frame_workers(
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
+
+
+def work_through(
+    work: Callable[[Item, AbstractContextManager], Result],
+    items: Sequence[Item],
+    device: torch.device,
+    most: int = MAX_WORKERS,
+) -> Iterator[Result]:
+    """`work(item, turn)` for each item, in order; it runs its network within `turn`.
+
+    The first item has every core to itself, since it is often the only one.
+    """
+    yield work(items[0], nullcontext())
+    with frame_workers(device, min(most, len(items) - 1)) as (pool, turn):
+        yield from pool.map(work, items[1:], repeat(turn))

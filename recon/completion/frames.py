@@ -20,6 +20,7 @@ from recon.formats.depth_maps import (
     largest_depth,
     read_sensor_depth,
 )
+from recon.formats.files import check_not_inputs
 from recon.formats.images import IMAGE_SUFFIXES, image_size, open_image, read_image
 from recon.formats.pairing import files_in, pair_files, pair_folders
 from recon.formats.scans import SCAN_SUFFIXES, read_scan
@@ -70,7 +71,8 @@ def plan_frames(
             depth = _single_output(second, out, settings)
             paths = {k: depth.with_name(f"{depth.stem}_{k}{end}") for k, end in extras.items()}
         frames.append(Frame(first, second, found, {"depth": depth, **paths}))
-    _check_outputs(frames, [path for path in (image, sparse) if path.is_dir()])
+    inputs = image, sparse, *(path for pair in pairs for path in pair)
+    check_not_inputs((path for frame in frames for path in frame.outputs.values()), inputs)
     return frames
 
 
@@ -211,19 +213,6 @@ def _single_output(sparse: Path, out: Path | None, settings: CompletionSettings)
     if settings.format not in (None, out.suffix[1:].lower()):
         raise InputError(f"{out} is not named as --format {settings.format}. Drop --format.")
     return out
-
-
-def _check_outputs(frames: list[Frame], input_folders: list[Path]) -> None:
-    """Inputs are known by device and inode, whatever links or letter case lead to them."""
-    paths = [*input_folders, *(path for frame in frames for path in (frame.image, frame.sparse))]
-    inputs = {(status.st_dev, status.st_ino) for status in map(Path.stat, paths)}
-    for output in (path for frame in frames for path in frame.outputs.values()):
-        for path in filter(Path.exists, (output, output.parent)):
-            status = path.stat()
-            if (status.st_dev, status.st_ino) in inputs:
-                raise InputError(
-                    f"{path} is an input, and is never overwritten. Choose another --out."
-                )
 
 
 def _projected(frame: Frame, size: tuple[int, int]) -> np.ndarray:

@@ -5,7 +5,6 @@ import threading
 import time
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
-from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -93,7 +92,7 @@ def _complete_frames(
 
     from recon.completion.completer import DepthCompleter
     from recon.runtime import inference
-    from recon.workers import frame_workers
+    from recon.workers import work_through
 
     completer, drawing = DepthCompleter(settings), threading.Lock()
     for path in frames[0].outputs.values():
@@ -115,13 +114,11 @@ def _complete_frames(
         return _write(frame, image, sparse, completed, settings, clouds)
 
     progress(STEP, 0, len(frames))
+    outcomes = []
     with inference():
-        outcomes = [work(frames[0], nullcontext())]
-        progress(STEP, 1, len(frames))
-        with frame_workers(completer.device) as (pool, turn):
-            for outcome in pool.map(work, frames[1:], repeat(turn)):
-                outcomes.append(outcome)
-                progress(STEP, len(outcomes), len(frames))
+        for outcome in work_through(work, frames, completer.device):
+            outcomes.append(outcome)
+            progress(STEP, len(outcomes), len(frames))
     return outcomes
 
 

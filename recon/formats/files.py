@@ -3,7 +3,7 @@
 import os
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -65,3 +65,17 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
+
+
+def check_not_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse an output that is an input, or lies directly in an input folder.
+
+    Inputs are known by device and inode, whatever links or letter case lead to them.
+    """
+    known = {(status.st_dev, status.st_ino) for status in map(Path.stat, inputs)}
+    for output in outputs:
+        for path in filter(Path.exists, (output, output.parent)):
+            if (path.stat().st_dev, path.stat().st_ino) in known:
+                raise InputError(
+                    f"{path} is an input, and is never overwritten. Choose another --out."
+                )

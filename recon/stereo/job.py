@@ -1,16 +1,15 @@
-"""Stereo matching from files to files. Threads read and write while the network runs."""
+"""Stereo matching from files to files."""
 
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recon.background import read_ahead, write_behind
 from recon.completion.cloud_process import CloudProcess
 from recon.errors import InputError, RunError
 from recon.formats.clouds import Cloud
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from recon.stereo.matcher import StereoMaps
 
 STEP = "Matching"
+SIDE_BY_SIDE = 2  # Pairs at a time; a large one takes over a gigabyte.
 
 log = logging.getLogger("recon")
 
@@ -47,7 +47,7 @@ class StereoResult:
     seconds: float
 
 
-def stereo(
+def match_stereo(
     left: str | Path,
     right: str | Path,
     out: str | Path | None = None,
@@ -65,67 +65,69 @@ def match_pairs(
     pairs: Sequence[Pair], settings: StereoSettings, progress: Progress
 ) -> StereoResult:
     """An unusable pair does not stop the rest: the `InputError` comes once they are written."""
-    began, failures = time.perf_counter(), list[InputError]()
-    done: dict[int, MatchedPair] = {}
-
-    def load(pair: Pair) -> Prepared | InputError:
-        try:
-            images = read_image(pair.left), read_image(pair.right)
-            names = str(pair.left), str(pair.right)
-            return _checked(pair, prepare(*images, pair.rigs, settings.max_disparity, names))
-        except InputError as error:
-            return error
-
-    def skip(error: InputError) -> None:
-        if len(pairs) == 1:
-            raise error
-        log.warning(f"Skipping a pair: {error}")
-        failures.append(error)
-
-    def write(index: int, prepared: Prepared, maps: "StereoMaps", cloud: Cloud | None) -> None:
-        done[index] = _write(pairs[index], prepared, maps, cloud, clouds, settings)
-
-    with ExitStack() as stack:
-        wanted = "cloud" in pairs[0].outputs
-        clouds = stack.enter_context(closing(CloudProcess())) if wanted else None
-        matcher = None
-        for index, prepared in enumerate(read_ahead(load, pairs)):
-            progress(STEP, index, len(pairs))
-            if isinstance(prepared, InputError):
-                skip(prepared)
-                continue
-            if matcher is None:  # Only now, so that bad input is refused before torch loads.
-                from recon.runtime import inference
-                from recon.stereo.matcher import StereoMatcher
-
-                matcher = StereoMatcher(settings)
-                stack.enter_context(inference())
-                submit = stack.enter_context(write_behind())
-            for path in pairs[index].outputs.values():
-                make_writable_folder(path.parent)
-            try:
-                maps = matcher.finish(prepared, matcher.run(prepared))
-            except InputError as error:
-                skip(error)
-                continue
-            cloud = maps.cloud(settings.min_confidence) if wanted else None
-            submit(write, index, prepared, maps, cloud)
-    progress(STEP, len(pairs), len(pairs))
+    began, wanted = time.perf_counter(), "cloud" in pairs[0].outputs
+    with closing(CloudProcess()) if wanted else nullcontext() as clouds:
+        outcomes = _match_all(pairs, settings, clouds, progress)
+    done = [outcome for outcome in outcomes if isinstance(outcome, MatchedPair)]
+    failures = [outcome for outcome in outcomes if isinstance(outcome, InputError)]
     if failures:
         raise InputError(
             f"{len(failures)} of {len(pairs)} pairs could not be used, and {len(done)} were "
             f"matched. The first: {failures[0]}"
         )
-    if wanted and not any(pair.cloud_points for pair in done.values()):
+    if wanted and not any(pair.cloud_points for pair in done):
         raise RunError(
             f"The disparity is written, but no cloud: no pixel of {pairs[0].left} has a depth and "
             f"a confidence of {settings.min_confidence:g}. Lower --min-confidence, or use "
             "--no-cloud."
         )
-    return StereoResult([done[index] for index in sorted(done)], time.perf_counter() - began)
+    return StereoResult(done, time.perf_counter() - began)
 
 
-def _checked(pair: Pair, prepared: Prepared) -> Prepared:
+def _match_all(
+    pairs: Sequence[Pair], settings: StereoSettings, clouds: CloudProcess | None, progress: Progress
+) -> list[MatchedPair | InputError]:
+    only = _load(pairs[0], settings) if len(pairs) == 1 else None
+    # Only now, so that bad input is refused before torch loads.
+    import torch
+
+    from recon.runtime import inference
+    from recon.stereo.matcher import StereoMatcher
+    from recon.workers import work_through
+
+    matcher = StereoMatcher(settings)
+
+    def work(pair: Pair, turn: AbstractContextManager) -> MatchedPair | InputError:
+        for path in pair.outputs.values():
+            make_writable_folder(path.parent)
+        try:
+            prepared = only or _load(pair, settings)
+            with turn, torch.inference_mode():
+                passes = matcher.run(prepared)
+            maps = matcher.finish(prepared, passes)
+        except InputError as error:
+            if only:
+                raise
+            log.warning(f"Skipping a pair: {error}")
+            return error
+        cloud = maps.cloud(settings.min_confidence) if clouds else None
+        return _write(pair, prepared, maps, cloud, clouds, settings)
+
+    outcomes = []
+    progress(STEP, 0, len(pairs))
+    with inference():
+        for outcome in work_through(work, pairs, matcher.device, SIDE_BY_SIDE):
+            outcomes.append(outcome)
+            progress(STEP, len(outcomes), len(pairs))
+    return outcomes
+
+
+def _load(pair: Pair, settings: StereoSettings) -> Prepared:
+    images, names = (
+        (read_image(pair.left), read_image(pair.right)),
+        (str(pair.left), str(pair.right)),
+    )
+    prepared = prepare(*images, pair.rigs, settings.max_disparity, names)
     path = pair.outputs["disparity"]
     if prepared.low < 0 and path.suffix.lower() == ".png":
         raise InputError(f"{path} cannot hold the negative disparities of {pair.left}. Write PFM.")

@@ -50,9 +50,9 @@ class StereoMatcher:
     """Holds the network, for pair after pair. Call it from one thread at a time."""
 
     def __init__(self, settings: StereoSettings = StereoSettings()) -> None:
-        self.settings, device = settings, choose_device(settings.device)
-        network = load_network(find_weights(settings.weights)).to(device).eval()
-        self.model = as_model(network, device, settings.stages)
+        self.settings, self.device = settings, choose_device(settings.device)
+        network = load_network(find_weights(settings.weights)).to(self.device).eval()
+        self.model = as_model(network, self.device, settings.stages)
 
     def __call__(
         self, left: np.ndarray, right: np.ndarray, calibration: str | Path | Rig | None = None

@@ -8,7 +8,7 @@ from pathlib import Path
 from recon.errors import InputError
 from recon.formats.calibration import RAW_CAMERAS, kitti_camera_of
 from recon.formats.depth_maps import check_depth_suffix
-from recon.formats.files import find
+from recon.formats.files import check_not_inputs, find
 from recon.formats.images import IMAGE_SUFFIXES, image_size
 from recon.formats.pairing import files_in, pair_files, pair_folders
 from recon.formats.rigs import OPENCV_HALVES, OPENCV_SUFFIXES, Rig, read_rigs
@@ -58,7 +58,8 @@ def plan_pairs(
             main = _single_output(first, out, settings)
             paths = {k: main.with_name(f"{main.stem}_{k}{end}") for k, end in extras.items()}
         pairs.append(Pair(first, second, source, rigs, {"disparity": main, **paths}))
-    _check_outputs(pairs, [path for path in (left, right) if path.is_dir()])
+    inputs = (path for pair in pairs for path in (pair.left, pair.right, pair.calibration) if path)
+    check_not_inputs((x for pair in pairs for x in pair.outputs.values()), (left, right, *inputs))
     return pairs
 
 
@@ -132,15 +133,3 @@ def _single_output(left: Path, out: Path | None, settings: StereoSettings) -> Pa
     if settings.format not in (None, out.suffix[1:].lower()):
         raise InputError(f"{out} is not named as --format {settings.format}. Drop --format.")
     return out
-
-
-def _check_outputs(pairs: list[Pair], input_folders: list[Path]) -> None:
-    """Inputs are known by device and inode, whatever links or letter case lead to them."""
-    files = (path for pair in pairs for path in (pair.left, pair.right, pair.calibration) if path)
-    inputs = {(x.st_dev, x.st_ino) for x in map(Path.stat, (*input_folders, *files))}
-    for output in (path for pair in pairs for path in pair.outputs.values()):
-        for path in filter(Path.exists, (output, output.parent)):
-            if (path.stat().st_dev, path.stat().st_ino) in inputs:
-                raise InputError(
-                    f"{path} is an input, and is never overwritten. Choose another --out."
-                )

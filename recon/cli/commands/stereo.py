@@ -72,10 +72,10 @@ def command(
         format=format and format.lower(),
         cloud=cloud,
     )
-    from recon.stereo.job import stereo
+    from recon.stereo.job import match_stereo
 
     with progress_bars() as progress:
-        result = stereo(left, right, out, calibration, settings, progress)
+        result = match_stereo(left, right, out, calibration, settings, progress)
     ends = [value for pair in result.pairs for value in pair.disparities]
     rows: list[tuple[str, object]] = [
         ("Pairs", len(result.pairs)),
