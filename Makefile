@@ -14,8 +14,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/recon demo
 
+# Two processes share the cores, so a thread that waits must not spin.
 test: install
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

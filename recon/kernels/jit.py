@@ -8,8 +8,9 @@ import numba
 import numpy as np
 import torch
 
-# Every fast-math freedom but those that assume there is no NaN or infinity.
-FAST_MATH = {"contract", "reassoc", "arcp", "nsz", "afn"}
+# Fused multiply-adds, but no reordering: with it, code that was just compiled and the same code
+# from the cache round differently, and a resumed run would give another cloud.
+FAST_MATH = {"contract", "nsz"}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
