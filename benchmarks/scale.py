@@ -56,13 +56,12 @@ def many(scratch: Path, targets: Targets) -> None:
 def large(scratch: Path, targets: Targets) -> None:
     truth = wall_scene(scratch / "large", 3, (4000, 6000))
     cost = recon("mvs", scratch / "large", "--out", scratch / "run", "--max-size", 6000)
-    error = abs(read_pfm(scratch / "run/depth_est/00000001.pfm") / truth - 1)
-    print(
-        f"3 views of 24 MP: {cost.seconds:.0f} s; median error {np.median(error):.2g} of the depth"
-    )
+    depth = read_pfm(scratch / "run/depth_est/00000001.pfm")
+    error = 6000 * STEP * (1 / depth - 1 / truth)[100:-100, 700:-700]  # Where both sources see.
+    print(f"3 views of 24 MP: {cost.seconds:.0f} s; median error {np.median(abs(error)):.3f} px")
     targets.at_most("peak GB", cost.gigabytes, 8)
-    lines = np.r_[np.median(error, 0)[700:-700], np.median(error, 1)[100:-100]]
-    targets.at_most("worst row or column over the median", lines.max() / np.median(lines), 2)
+    step = max(abs(np.diff(np.median(error, axis))).max() for axis in (0, 1))
+    targets.at_most("largest step between rows or columns, px", step, 0.05)
 
 
 def main() -> None:

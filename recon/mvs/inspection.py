@@ -24,7 +24,7 @@ from recon.scene.scene import Scene
 from recon.scene.solving import FRAMES_A_SECOND, MOST_FRAMES
 
 # Rules of thumb, from the runs in docs/figures.md. Sizes are in bytes for each working pixel.
-START_SECONDS, OVERHEAD = 5, 1.35  # Reading, writing and fusion, on top of the network's time.
+START_SECONDS, OVERHEAD = 5, 1.05  # Reading, writing and fusion, on top of the network's time.
 LIBRARIES = 550e6
 NETWORK = {1: 400, 2: 450, 3: 700, 4: 1300}  # By the number of stages.
 FEATURES, FUSION, DISK = 60, 200, 9
