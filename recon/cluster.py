@@ -3,11 +3,13 @@
 import importlib.util
 import logging
 import os
+import socket
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 import numba
 import torch
@@ -16,6 +18,7 @@ from recon.errors import InputError, ReconError, RunError
 
 MOST_THREADS = 4  # In one worker; past this, more workers are faster than more threads.
 RETRIES = 5
+PATIENCE = 5  # Seconds to wait for a cluster's address.
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -65,9 +68,24 @@ class Cluster:
             ) from error
 
 
-def check_ray() -> None:
+def check_ray(address: str) -> None:
+    """Ray itself would try a dead address for many minutes."""
     if importlib.util.find_spec("ray") is None:
         raise InputError("--ray needs Ray, which is not installed. Run 'pip install ray'.")
+    if address in ("local", "auto"):
+        return
+    try:
+        place = urlsplit(address if "://" in address else f"//{address}")
+        socket.create_connection((place.hostname, place.port or 0), PATIENCE).close()
+    except (OSError, ValueError) as error:
+        raise InputError(_no_answer(address)) from error
+
+
+def _no_answer(address: str) -> str:
+    return (
+        f"No Ray cluster answers at {address}. Give the HOST:PORT that 'ray start --head' printed, "
+        "or --ray local."
+    )
 
 
 @contextmanager
@@ -85,10 +103,7 @@ def ray_cluster(address: str | None, device: str) -> Iterator[Cluster | None]:
                 own = {"include_dashboard": False} if address == "local" else {}
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
         except (ConnectionError, ValueError, RuntimeError) as error:
-            raise InputError(
-                f"No Ray cluster answers at {address}. Start one with 'ray start --head', "
-                "or give --ray local."
-            ) from error
+            raise InputError(_no_answer(address)) from error
         try:
             yield Cluster(ray, device)
         finally:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import threading
 import time
 from dataclasses import replace
@@ -60,3 +61,12 @@ def test_a_cluster_of_its_own(alone, tmp_path, monkeypatch, cli):
     assert cli("mvs", os.path.relpath(alone.record.scene), "--ray", "local").status == 0
     assert (tmp_path / "out/scene/cloud.ply").read_bytes() == alone.cloud.read_bytes()
     assert not ray.is_initialized()
+
+
+def test_an_address_where_nothing_answers_is_refused_at_once(alone, tmp_path, cli):
+    with socket.socket() as deaf:  # Bound, so the port is ours, but not listening.
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        result = cli("mvs", alone.record.scene, "--out", tmp_path / "run", "--ray", address)
+    assert result.status == 2 and f"answers at {address}" in result.err
+    assert not (tmp_path / "run").exists()

@@ -58,7 +58,7 @@ def reconstruct(
         if settings.lidar and not Path(settings.lidar).exists():
             raise InputError(f"{settings.lidar} is missing. Check the path given to --lidar.")
         if settings.ray:
-            check_ray()
+            check_ray(settings.ray)
         if settings.cloud:
             load_open3d()
     with _writing(run):

@@ -1,6 +1,7 @@
 """The folder that a reconstruction writes, and `run.json`, its record."""
 
 import json
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ import filelock
 import numpy as np
 
 from recon.errors import InputError
-from recon.exports.settings import EXPORT_NAMES
+from recon.exports.settings import EXPORT_NAMES, REPORT_NAME
 from recon.formats.files import (
     atomic_path,
     make_writable_folder,
@@ -44,6 +45,8 @@ VIEW_FILES = {
     **{f"depth_stages/{stage}": ".pfm" for stage in range(1, 5)},
     **dict.fromkeys(COMPLETED_MAPS, ".pfm"),
 }
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -161,7 +164,10 @@ class RunFolder:
 
     def remove_exports(self) -> None:
         """All that was made from a cloud that is gone or has changed."""
-        for path in (self.path / name for name in EXPORT_NAMES):
+        stale = [name for name in EXPORT_NAMES if (self.path / name).exists()]
+        if asked_for := [name for name in stale if name != REPORT_NAME]:
+            log.info(f"Removing {', '.join(asked_for)}, made from the earlier cloud.")
+        for path in (self.path / name for name in stale):
             if path.is_dir():
                 shutil.rmtree(path)
             path.unlink(missing_ok=True)
