@@ -19,11 +19,11 @@ import numpy as np
 
 from benchmarks.completion_cases import DATA
 from recon.evaluation.disparity import disparity_errors
-from recon.formats.weights import shipped_weights
+from recon.formats.weights import weights_path
 from recon.stereo.consistency import fill_rows
 from recon.stereo.matcher import StereoMatcher
 from recon.stereo.sets import StoredPair, kitti_pairs, middlebury_pairs
-from recon.stereo.settings import NAMED_WEIGHTS, StereoSettings
+from recon.stereo.settings import StereoSettings
 from recon.training.stereo.datasets import read_sample
 
 TARGETS = {
@@ -107,7 +107,7 @@ def main() -> None:
         "recon --fast": ours(StereoSettings(fast=True)),
         "recon": ours(StereoSettings()),
     }
-    if shipped_weights(NAMED_WEIGHTS["kitti"]).exists():
+    if weights_path("kitti", "cascade").exists():
         methods["recon --weights kitti"] = ours(StereoSettings("kitti"))
     missed = []
     print("| Set | Method | EPE px | bad2 % | D1 % | Pair s |\n" + "| --- " * 6 + "|")

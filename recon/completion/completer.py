@@ -16,14 +16,12 @@ from recon.completion.resampling import resize_sparse
 from recon.completion.settings import CompletionSettings
 from recon.errors import RunError
 from recon.formats.images import resize_image
-from recon.formats.weights import shipped_weights
+from recon.formats.weights import KITTI_NOTICE, weights_path
 from recon.kernels.maps import pad_to_multiple
-from recon.networks.completion.loading import load_completion_network
+from recon.networks.completion.loading import MODEL, load_completion_network
 from recon.runtime import choose_device, inference
 
 log = logging.getLogger("recon")
-
-NAMED_WEIGHTS = {"default": "completion", "kitti": "completion-kitti"}
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,10 @@ class DepthCompleter:
     def __init__(self, settings: CompletionSettings | None = None) -> None:
         self.settings = settings = settings or CompletionSettings()
         self.device = choose_device(settings.device)
-        name = NAMED_WEIGHTS.get(str(settings.weights))
-        self.weights = shipped_weights(name) if name else Path(settings.weights)
+        self.weights = weights_path(str(settings.weights), MODEL)
         self.network = load_completion_network(self.weights).to(self.device)
-        if name == "kitti":
-            log.info("These weights were tuned on KITTI, whose licence is non-commercial.")
+        if str(settings.weights) == "kitti":
+            log.info(KITTI_NOTICE)
 
     def __call__(self, image: np.ndarray, sparse: np.ndarray) -> CompletedDepth:
         """`image` is (H, W, 3) uint8 RGB; `sparse` is (H, W), with 0 where missing."""

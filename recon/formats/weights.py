@@ -6,7 +6,7 @@ import pickle
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors
 import safetensors.torch
@@ -18,7 +18,11 @@ from recon.errors import InputError
 from recon.formats.files import read_bytes, write_bytes
 
 FORMAT_VERSION = 1
+WEIGHTS_NAMES = {"default": "", "kitti": "-kitti"}  # What each adds to a shipped file's name.
+KITTI_NOTICE = "These weights were tuned on KITTI, whose licence is non-commercial."
 TORCH_SUFFIXES = (".ckpt", ".pt", ".pth")
+
+Settings = TypeVar("Settings")
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,16 @@ class Weights:
     tensors: dict[str, torch.Tensor]
     model: str | None  # None in files that other programs wrote.
     settings: dict[str, Any]  # What it takes to build the network that the tensors fit.
+
+    def settings_as(self, kind: type[Settings]) -> Settings:
+        """The stored settings, as the dataclass `kind` checks them."""
+        try:
+            return kind(**self.settings)
+        except (TypeError, InputError) as error:
+            raise InputError(
+                f"{self.path} describes a network that this release cannot build: {self.settings}. "
+                "Upgrade recon, or copy the file again."
+            ) from error
 
     def load_into(self, network: nn.Module, model: str) -> None:
         """Fill every layer of `network`, a `model`, or name the first one that does not fit."""
@@ -56,6 +70,13 @@ def shipped_weights(name: str) -> Path:
     package = Path(recon.__file__).parent
     root = package if (package / "weights").is_dir() else package.parent
     return root / "weights" / f"{name}.safetensors"
+
+
+def weights_path(choice: str | Path, model: str) -> Path:
+    """The shipped file for `model` that one of `WEIGHTS_NAMES` means; anything else is a file."""
+    if isinstance(choice, str) and choice in WEIGHTS_NAMES:
+        return shipped_weights(model + WEIGHTS_NAMES[choice])
+    return Path(choice)
 
 
 def read_weights(path: Path) -> Weights:

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
-from recon.errors import InputError
-from recon.formats.weights import Weights, read_weights, shipped_weights
+from recon.formats.weights import KITTI_NOTICE, Weights, read_weights, weights_path
 from recon.kernels.maps import pad_to_multiple
 from recon.mvs.models.base import image_tensor
 from recon.networks.cascade.features import SIZE_MULTIPLE
@@ -18,7 +17,7 @@ from recon.networks.cascade.network import Cascade, planes_between
 from recon.networks.stereo.blocks import resized
 from recon.networks.stereo.network import StereoNet
 from recon.networks.stereo.settings import VARIANTS, StereoNetSettings
-from recon.stereo.settings import NAMED_WEIGHTS, StereoSettings
+from recon.stereo.settings import StereoSettings
 
 # The right image sees the left one's pixel (x, y) at (x - d, y).
 RECTIFIED_WARP = torch.tensor([[[[1.0, 0, 0, -1], [0, 1, 0, 0], [0, 0, 1, 0]]]])
@@ -100,22 +99,16 @@ def identity(network: Cascade | StereoNet) -> tuple[str, dict[str, Any]]:
 
 
 def find_weights(name: str | Path) -> Weights:
-    """`name` is one of `NAMED_WEIGHTS`, or a file."""
-    shipped = NAMED_WEIGHTS.get(name) if isinstance(name, str) else None
+    """`name` is "default", "kitti" or a file."""
     if name == "kitti":
-        log.info("These weights were tuned on KITTI, whose licence is non-commercial.")
-    return read_weights(shipped_weights(shipped) if shipped else Path(name))
+        log.info(KITTI_NOTICE)
+    return read_weights(weights_path(name, "cascade"))
 
 
 def load_network(weights: Weights) -> Cascade | StereoNet:
     """The network that the file describes, filled with it."""
     network: Cascade | StereoNet
-    try:
-        published = StereoNetSettings(**weights.settings) if weights.model in VARIANTS else None
-    except (TypeError, InputError) as error:
-        raise InputError(
-            f"{weights.path} describes a network that this release cannot build. Upgrade recon."
-        ) from error
+    published = weights.settings_as(StereoNetSettings) if weights.model in VARIANTS else None
     network = StereoNet(published) if published else Cascade()
     weights.load_into(network, identity(network)[0])
     return network

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from recon.errors import InputError
 
-NAMED_WEIGHTS = {"default": "cascade", "kitti": "cascade-kitti"}
 FORMATS = ("pfm", "png", "npy")
 
 
 @dataclass(frozen=True)
 class StereoSettings:
-    weights: str | Path = "default"  # One of NAMED_WEIGHTS, or a file.
+    weights: str | Path = "default"  # "default", "kitti" or a file.
     device: str = "auto"
     max_disparity: float | None = None  # None finds the range in the images.
     stages: int = 3  # Of the cascade.

@@ -68,12 +68,13 @@ def command(
     )
     samples = CompletionDataSettings(batch, crop, real_share)
 
-    from recon.networks.completion.loading import load_completion_network
-    from recon.training.completion.job import train_completion, weights_path
+    from recon.formats.weights import weights_path
+    from recon.networks.completion.loading import MODEL, load_completion_network
+    from recon.training.completion.job import train_completion
 
     network = CompletionNetworkSettings()
     if weights:
-        network = load_completion_network(weights_path(weights)).settings
+        network = load_completion_network(weights_path(str(weights), MODEL)).settings
     chosen: dict = {
         "host": host,
         "width": width,

@@ -45,12 +45,7 @@ def published_settings(weights: Weights, model: str) -> MvsNetSettings | None:
         return VARIANTS.get(model, VARIANTS["casmvsnet"] if is_published else None)
     if weights.model not in VARIANTS:
         return VARIANTS.get(model)
-    try:
-        stored = MvsNetSettings(**weights.settings)
-    except (TypeError, InputError) as error:
-        raise InputError(
-            f"{weights.path} describes a network that this release cannot build. Upgrade recon."
-        ) from error
+    stored = weights.settings_as(MvsNetSettings)
     if model in VARIANTS and model != stored.model and VARIANTS[model] != stored:
         raise InputError(f"{weights.path} holds another network than {model}. Leave --model out.")
     return stored

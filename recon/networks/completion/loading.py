@@ -51,11 +51,7 @@ def _copy_if_fitting(source: nn.Module, target: nn.Module) -> bool:
 
 def _stored_settings(weights: Weights) -> CompletionNetworkSettings:
     # Another model's settings mean nothing here; loading its layers then names the mistake.
-    stored = weights.settings if weights.model == MODEL else {}
-    try:
-        return CompletionNetworkSettings(**stored)
-    except (TypeError, InputError) as error:
-        raise InputError(
-            f"{weights.path} describes a network that this release cannot build: {stored}. "
-            "Upgrade recon, or copy the file again."
-        ) from error
+    is_ours = weights.model == MODEL
+    return (
+        weights.settings_as(CompletionNetworkSettings) if is_ours else CompletionNetworkSettings()
+    )

@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from recon.completion.completer import NAMED_WEIGHTS
 from recon.errors import InputError
-from recon.formats.weights import shipped_weights
+from recon.formats.weights import weights_path
 from recon.networks.completion.loading import MODEL, load_completion_network, start_from_host
 from recon.networks.completion.network import CompletionNetwork
 from recon.networks.completion.settings import CompletionNetworkSettings
@@ -50,7 +49,7 @@ def train_completion(
     """
     settings, data = settings or TrainingSettings(), data or CompletionDataSettings()
     cuda = choose_device(settings.device).type == "cuda"
-    start = weights_path(start) if start else None
+    start = weights_path(str(start), MODEL) if start else None
     trained = load_completion_network(start) if start else None
     with seeded(settings.seed):
         learner = CompletionNetwork(network or (trained.settings if trained else None))
@@ -75,12 +74,6 @@ def train_completion(
         start,
     )
     return train(task, out, settings, progress)
-
-
-def weights_path(start: str | Path) -> Path:
-    """A file, or the shipped weights "default" or "kitti"."""
-    name = NAMED_WEIGHTS.get(str(start))
-    return shipped_weights(name) if name else Path(start)
 
 
 def _real_frames(
