@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks.measure import SHARED
 from recon.formats.calibration import kitti_camera_of, read_calibration
 from recon.formats.depth_maps import read_depth
 from recon.formats.images import IMAGE_SUFFIXES, read_image
@@ -14,7 +15,7 @@ from recon.formats.pairing import pair_folders
 from recon.scene.camera import Camera
 from recon.training.scenes.layouts import cluster_views
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
+DATA = SHARED / "data"
 RING_DEGREES, TOP_RING_DEGREES = 0.4, 2.4
 SCATTERED = 500
 

@@ -2,23 +2,15 @@
 
 import argparse
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.completion_cases import DATA
+from benchmarks.measure import recon
 
 SINGLE_SECONDS, FOLDER_SECONDS = 3.0, 0.15
 COPIES = 8
-
-
-def seconds(*arguments: object) -> float:
-    began = time.perf_counter()
-    command = [sys.executable, "-m", "recon", "complete", *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - began
 
 
 def main() -> None:
@@ -38,8 +30,8 @@ def main() -> None:
         count, out = len(list(folders[0].iterdir())), ("--out", scratch / "out")
         one = (folders[0] / "0.png", folders[1] / "0.png", *out)
         for label, options in (("no cloud", ()), ("with clouds", ("--calibration", folders[2]))):
-            single = min(seconds(*one, *options) for _ in range(2))
-            each = (seconds(*folders[:2], *out, *options) - single) / (count - 1)
+            single = min(recon("complete", *one, *options).seconds for _ in range(2))
+            each = (recon("complete", *folders[:2], *out, *options).seconds - single) / (count - 1)
             print(f"{label}: one frame {single:.2f} s; each further frame {each:.3f} s")
             missed |= single > SINGLE_SECONDS or (each > FOLDER_SECONDS and not options)
     if missed:

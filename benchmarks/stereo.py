@@ -6,7 +6,6 @@ Status 1 if a target is missed.
 import argparse
 import math
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ import cv2
 import numpy as np
 
 from benchmarks.completion_cases import DATA
+from benchmarks.measure import recon
 from recon.evaluation.disparity import disparity_errors
 from recon.formats.weights import weights_path
 from recon.stereo.consistency import fill_rows
@@ -68,13 +68,6 @@ def score(method: Method, pairs: list[StoredPair]) -> dict[str, float]:
     return {key: fmean(row[key] for row in rows[1:]) for key in rows[0]}  # The first warms up.
 
 
-def command_seconds(*arguments: object) -> float:
-    began = time.perf_counter()
-    command = [sys.executable, "-m", "recon", "stereo", *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - began
-
-
 def time_folders(pairs: list[StoredPair], *options: object) -> float:
     """Prints the seconds from process start to exit; returns those for each further pair."""
     with tempfile.TemporaryDirectory() as name:
@@ -84,8 +77,10 @@ def time_folders(pairs: list[StoredPair], *options: object) -> float:
             for index, pair in enumerate(pairs * COPIES):
                 image = getattr(pair, folder.name)
                 shutil.copyfile(image, folder / f"{index}{image.suffix}")
-        single = command_seconds(pairs[0].left, pairs[0].right, *out, *options)
-        each = (command_seconds(*folders, *out, *options) - single) / (COPIES * len(pairs) - 1)
+        single = recon("stereo", pairs[0].left, pairs[0].right, *out, *options).seconds
+        each = (recon("stereo", *folders, *out, *options).seconds - single) / (
+            COPIES * len(pairs) - 1
+        )
     label = "With depth and clouds" if options else "Disparity alone"
     print(f"{label}: one pair {single:.2f} s; each further pair {each:.3f} s")
     return each

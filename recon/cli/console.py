@@ -1,8 +1,9 @@
 """What every command shows. Results go to standard output; all else goes to standard error."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 
@@ -57,3 +58,9 @@ def print_summary(rows: Iterable[tuple[str, object]]) -> None:
     width = max(len(label) for label, _ in rows)
     for label, value in rows:
         results.print(f"{label:<{width}}  {value}")
+
+
+def file_rows(written: Iterable[Mapping[str, Path]], folders: bool) -> list[tuple[str, object]]:
+    """A row of the summary for each kind of file: its path or, with `folders`, its folder."""
+    places = {kind: path for files in written for kind, path in files.items()}
+    return [(kind.capitalize(), x.parent if folders else x) for kind, x in places.items()]

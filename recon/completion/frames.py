@@ -16,13 +16,13 @@ from recon.formats.calibration import Calibration
 from recon.formats.depth_maps import (
     DEPTH_SUFFIXES,
     check_depth_png,
-    check_depth_suffix,
     largest_depth,
+    output_file,
     read_sensor_depth,
 )
 from recon.formats.files import check_not_inputs
 from recon.formats.images import IMAGE_SUFFIXES, image_size, open_image, read_image
-from recon.formats.pairing import files_in, pair_files, pair_folders
+from recon.formats.pairing import check_same_kind, files_in, pair_files, pair_folders
 from recon.formats.scans import SCAN_SUFFIXES, read_scan
 from recon.scene.camera import Camera
 
@@ -68,7 +68,9 @@ def plan_frames(
             depth = folder / _depth_name(second, settings)
             paths = {kind: folder / kind / (depth.stem + end) for kind, end in extras.items()}
         else:
-            depth = _single_output(second, out, settings)
+            depth = output_file(
+                out, DEFAULT_FOLDER / _depth_name(second, settings), settings.format
+            )
             paths = {k: depth.with_name(f"{depth.stem}_{k}{end}") for k, end in extras.items()}
         frames.append(Frame(first, second, found, {"depth": depth, **paths}))
     inputs = image, sparse, *(path for pair in pairs for path in pair)
@@ -109,11 +111,7 @@ def _is_scan(path: Path) -> bool:
 
 
 def _pairs(image: Path, sparse: Path) -> list[tuple[Path, Path]]:
-    for path in (image, sparse):
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
-    if image.is_dir() != sparse.is_dir():
-        raise InputError(f"Of {image} and {sparse}, only one is a folder. Give two of a kind.")
+    check_same_kind(image, sparse)
     if not image.is_dir():
         return [(image, sparse)]
     if image.samefile(sparse):
@@ -204,15 +202,6 @@ def _calibration(
 def _depth_name(sparse: Path, settings: CompletionSettings) -> str:
     own = "png" if _is_scan(sparse) else sparse.suffix[1:].lower()
     return f"{sparse.stem}.{settings.format or own}"
-
-
-def _single_output(sparse: Path, out: Path | None, settings: CompletionSettings) -> Path:
-    if out is None or out.is_dir() or not out.suffix:
-        return (out or DEFAULT_FOLDER) / _depth_name(sparse, settings)
-    check_depth_suffix(out)
-    if settings.format not in (None, out.suffix[1:].lower()):
-        raise InputError(f"{out} is not named as --format {settings.format}. Drop --format.")
-    return out
 
 
 def _projected(frame: Frame, size: tuple[int, int]) -> np.ndarray:

@@ -31,7 +31,7 @@ def read_calibration(path: Path, camera: int = LEFT_COLOUR_CAMERA) -> Calibratio
     """
     if path.is_dir() or path.name == RAW_SCANNER:
         path = (path if path.is_dir() else path.parent) / RAW_CAMERAS
-    entries = _Entries(path)
+    entries = Entries(path)
     if f"p_rect_0{camera}" in entries:
         return _kitti_raw(entries, camera)
     if f"p{camera}" in entries:
@@ -52,7 +52,7 @@ def kitti_camera_of(image: Path) -> int:
     return int(found[1] or found[2]) if found else LEFT_COLOUR_CAMERA
 
 
-class _Entries:
+class Entries:
     """The numbers after each `key:` of a file; those before any key go by the key ""."""
 
     def __init__(self, path: Path) -> None:
@@ -127,18 +127,18 @@ class _Entries:
         return matrix
 
 
-def _kitti_raw(cameras: _Entries, camera: int) -> Calibration:
+def _kitti_raw(cameras: Entries, camera: int) -> Calibration:
     intrinsics, shift = cameras.projection(f"P_rect_0{camera}")
     size, beside = cameras.size(f"S_rect_0{camera}"), cameras.path.with_name(RAW_SCANNER)
     if not beside.exists():
         return Calibration(intrinsics, None, size)
-    scanner = _Entries(beside)
+    scanner = Entries(beside)
     to_reference = scanner.motion("R", 9)
     to_reference[:3, 3] = scanner.numbers("T", 3)
     return Calibration(intrinsics, shift @ cameras.motion("R_rect_00", 9) @ to_reference, size)
 
 
-def _kitti_object_or_odometry(entries: _Entries, camera: int) -> Calibration:
+def _kitti_object_or_odometry(entries: Entries, camera: int) -> Calibration:
     intrinsics, shift = entries.projection(f"P{camera}")
     if "Tr_velo_to_cam" in entries:
         to_reference = entries.motion("R0_rect", 9) @ entries.motion("Tr_velo_to_cam", 12)
@@ -146,7 +146,7 @@ def _kitti_object_or_odometry(entries: _Entries, camera: int) -> Calibration:
     return Calibration(intrinsics, shift @ entries.motion("Tr", 12) if "Tr" in entries else None)
 
 
-def _plain(entries: _Entries) -> Calibration:
+def _plain(entries: Entries) -> Calibration:
     if unknown := sorted(entries.texts.keys() - {"", *PLAIN_KEYS}):
         raise entries.error(
             unknown[0], f"is not one of {', '.join(PLAIN_KEYS)}. Correct or remove the line."

@@ -48,6 +48,15 @@ def pair_files(first: Sequence[Path], second: Sequence[Path]) -> Pairing:
     )
 
 
+def check_same_kind(first: Path, second: Path) -> None:
+    """Two files, or two folders."""
+    for path in (first, second):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+    if first.is_dir() != second.is_dir():
+        raise InputError(f"Of {first} and {second}, only one is a folder. Give two of a kind.")
+
+
 def pair_folders(
     first: Path, first_suffixes: tuple[str, ...], second: Path, second_suffixes: tuple[str, ...]
 ) -> Pairing:

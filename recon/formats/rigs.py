@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from recon.errors import InputError
-from recon.formats.calibration import LEFT_COLOUR_CAMERA, _Entries
+from recon.formats.calibration import LEFT_COLOUR_CAMERA, Entries
 from recon.formats.files import read_text, write_text
 
 OPENCV_SUFFIXES = (".yml", ".yaml", ".xml", ".json")
@@ -61,7 +61,7 @@ def read_rigs(path: Path, camera: int = LEFT_COLOUR_CAMERA) -> list[Rig]:
     """
     if path.suffix.lower() in OPENCV_SUFFIXES:
         rigs = _opencv(path)
-    elif "cam0" in (entries := _Entries(path)):
+    elif "cam0" in (entries := Entries(path)):
         rigs = [_middlebury(entries)]
     else:
         rigs = _kitti(entries, camera - camera % 2)
@@ -90,7 +90,7 @@ def write_rig(path: Path, rig: Rig) -> None:
     write_text(path, "\n".join(lines) + "\n")
 
 
-def _middlebury(entries: _Entries) -> Rig:
+def _middlebury(entries: Entries) -> Rig:
     left = entries.intrinsics("cam0")
     right = left.copy() if "doffs" in entries else entries.intrinsics("cam1")
     if "doffs" in entries:
@@ -102,7 +102,7 @@ def _middlebury(entries: _Entries) -> Rig:
     return Rig(left, right, np.array([-baseline, 0, 0]), size=size)
 
 
-def _kitti(entries: _Entries, first: int) -> list[Rig]:
+def _kitti(entries: Entries, first: int) -> list[Rig]:
     pair = first, first + 1
     prefix = "P_rect_0" if f"P_rect_0{first}" in entries else "P"
     if f"{prefix}{first}" not in entries:
@@ -143,7 +143,7 @@ def _opencv(path: Path) -> list[Rig]:
     return rigs
 
 
-class _OpenCvEntries(_Entries):
+class _OpenCvEntries(Entries):
     """The matrices of a file of `cv2.FileStorage`, and of its other half if that lies beside it."""
 
     def __init__(self, path: Path) -> None:

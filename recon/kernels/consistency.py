@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from recon.kernels import simd
-from recon.kernels.jit import inline, kernel
+from recon.kernels.jit import address_table, inline, kernel
 
 
 def agreement(
@@ -26,11 +26,10 @@ def agreement(
     within `max_pixels` of the start, and within `max_share` of the depth.
     """
     others = [np.ascontiguousarray(other, np.float32) for other in others]
-    table = np.array([(other.ctypes.data, *other.shape) for other in others], np.intp)
     votes, mean = np.empty(depth.shape, np.uint8), np.empty(depth.shape, np.float32)
     transfers = np.stack([there, back], 1).astype(np.float32)
     limits = np.float32(max_pixels), np.float32(max_share)
-    _agreement(depth, table.reshape(-1, 3), transfers, *limits, votes, mean)
+    _agreement(depth, address_table(others), transfers, *limits, votes, mean)
     return votes, mean
 
 

@@ -1,6 +1,6 @@
 """How every numba kernel is compiled, and when one may stand in for its twin."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -41,6 +41,14 @@ def runs_compiled(x: torch.Tensor) -> bool:
 def pixels(x: torch.Tensor) -> np.ndarray:
     """(1, C, H, W) as a contiguous (H, W, C) array; no copy if `x` is channels-last."""
     return x[0].detach().movedim(0, -1).contiguous().numpy()
+
+
+def address_table(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """(N, 3): each contiguous array's address, height and width, for `simd.floats_at`.
+
+    So one kernel takes any number of arrays of any sizes. The caller keeps them alive.
+    """
+    return np.array([(x.ctypes.data, *x.shape[:2]) for x in arrays], np.intp).reshape(-1, 3)
 
 
 def empty_image(channels: int, height: int, width: int) -> torch.Tensor:

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from recon.kernels import simd
-from recon.kernels.jit import inline, kernel, pixels, runs_compiled
+from recon.kernels.jit import address_table, inline, kernel, pixels, runs_compiled
 from recon.kernels.simd import LANES
 
 UNSEEN = -2.0  # The similarity of a sample that leaves its image.
@@ -41,10 +41,9 @@ def sweep(
     ):
         return sweep_twin(reference, sources, warps, hypotheses)
     arrays = [pixels(source) for source in sources]
-    table = np.array([(array.ctypes.data, *array.shape[:2]) for array in arrays], np.intp)
     out = torch.empty(1, 3, *hypotheses.shape[1:])
     inputs = (x[0].contiguous().numpy() for x in (warps, hypotheses))
-    _sweep(pixels(reference), table, *inputs, out[0].numpy())
+    _sweep(pixels(reference), address_table(arrays), *inputs, out[0].numpy())
     return out
 
 
@@ -222,6 +221,6 @@ def _sweep(
     hypotheses: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Each row of `sources` holds the address, height and width of an (h, w, C) array."""
+    """`sources` is the `address_table` of (h, w, C) arrays."""
     for y in numba.prange(len(reference)):
         _sweep_row(reference, sources, warps, hypotheses, out, np.intp(y))

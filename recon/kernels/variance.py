@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from recon.kernels import simd
-from recon.kernels.jit import inline, kernel, pixels, runs_compiled
+from recon.kernels.jit import address_table, inline, kernel, pixels, runs_compiled
 from recon.kernels.simd import LANES
 
 
@@ -26,10 +26,9 @@ def variance(
     if not runs_compiled(reference) or reference.shape[1] % LANES:
         return variance_twin(reference, sources, warps, hypotheses)
     arrays = [pixels(source) for source in sources]
-    table = np.array([(array.ctypes.data, *array.shape[:2]) for array in arrays], np.intp)
     out = torch.empty(*hypotheses.shape, reference.shape[1])
     inputs = (x[0].contiguous().numpy() for x in (warps, hypotheses))
-    _variance(pixels(reference), table, *inputs, out[0].numpy())
+    _variance(pixels(reference), address_table(arrays), *inputs, out[0].numpy())
     return out.movedim(-1, 1)
 
 
@@ -141,6 +140,6 @@ def _variance(
     hypotheses: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Each row of `sources` holds the address, height and width of an (h, w, C) array."""
+    """`sources` is the `address_table` of (h, w, C) arrays."""
     for y in numba.prange(len(reference)):
         _variance_row(reference, sources, warps, hypotheses, out, np.intp(y))

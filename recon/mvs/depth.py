@@ -125,7 +125,7 @@ def _write_views(
         if settings.save_stages:
             maps |= {f"depth_stages/{stage}": values for stage, values in enumerate(stages, 1)}
         small = camera.limited_to(PREVIEW_SIZE).size
-        previews = np.stack([resize_image(values, small) for values in stages or [depth]])
+        previews = np.stack([resize_image(values, small) for values in stages])
         run.write_view(missing[number], camera, image, maps, previews)
 
     with inference(), write_behind() as submit:

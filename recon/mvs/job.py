@@ -119,7 +119,7 @@ def _fuse(
 ) -> Reconstruction:
     with _timed(record.seconds, "fusion"):
         cloud, counts = fused_cloud(run, record, settings, progress, cluster)
-        cloud = thin(cloud, exports.spacing) if exports.spacing else cloud
+        cloud = thin(cloud, exports.spacing)
         earlier = _digest(run.cloud_path)
         write_cloud(run.cloud_path, cloud)
         run.previous_cloud_path.unlink(missing_ok=True)

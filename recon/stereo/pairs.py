@@ -7,10 +7,10 @@ from pathlib import Path
 
 from recon.errors import InputError
 from recon.formats.calibration import RAW_CAMERAS, kitti_camera_of
-from recon.formats.depth_maps import check_depth_suffix
+from recon.formats.depth_maps import output_file
 from recon.formats.files import check_not_inputs, find
 from recon.formats.images import IMAGE_SUFFIXES, image_size
-from recon.formats.pairing import files_in, pair_files, pair_folders
+from recon.formats.pairing import check_same_kind, files_in, pair_files, pair_folders
 from recon.formats.rigs import OPENCV_HALVES, OPENCV_SUFFIXES, Rig, read_rigs
 from recon.stereo.settings import FORMATS, StereoSettings
 
@@ -55,7 +55,8 @@ def plan_pairs(
             main = folder / f"{first.stem}.{settings.format or FORMATS[0]}"
             paths = {kind: folder / kind / (main.stem + end) for kind, end in extras.items()}
         else:
-            main = _single_output(first, out, settings)
+            name = f"{first.stem}_disparity.{settings.format or FORMATS[0]}"
+            main = output_file(out, DEFAULT_FOLDER / name, settings.format)
             paths = {k: main.with_name(f"{main.stem}_{k}{end}") for k, end in extras.items()}
         pairs.append(Pair(first, second, source, rigs, {"disparity": main, **paths}))
     inputs = (path for pair in pairs for path in (pair.left, pair.right, pair.calibration) if path)
@@ -91,11 +92,7 @@ def _is_centred(rig: Rig, size: tuple[int, int]) -> bool:
 
 
 def _images(left: Path, right: Path) -> list[tuple[Path, Path]]:
-    for path in (left, right):
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
-    if left.is_dir() != right.is_dir():
-        raise InputError(f"Of {left} and {right}, only one is a folder. Give two of a kind.")
+    check_same_kind(left, right)
     if left.samefile(right):
         raise InputError(f"{left} is given twice. Give the left camera's, then the right one's.")
     if not left.is_dir():
@@ -124,12 +121,3 @@ def _calibration_files(images: list[Path], given: Path | None) -> list[Path | No
             "Add it, or give one file for all pairs."
         )
     return found
-
-
-def _single_output(left: Path, out: Path | None, settings: StereoSettings) -> Path:
-    if out is None or out.is_dir() or not out.suffix:
-        return (out or DEFAULT_FOLDER) / f"{left.stem}_disparity.{settings.format or FORMATS[0]}"
-    check_depth_suffix(out)
-    if settings.format not in (None, out.suffix[1:].lower()):
-        raise InputError(f"{out} is not named as --format {settings.format}. Drop --format.")
-    return out

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from recon.cli.console import print_summary, progress_bars
+from recon.cli.console import file_rows, print_summary, progress_bars
 from recon.cli.options import Device
 from recon.completion.settings import CompletionSettings
 
@@ -95,9 +95,4 @@ def command(
         ("Confident pixels", f"{fmean(frame.confident_share for frame in frames):.0%}"),
         ("Time", f"{result.seconds:.1f} s"),
     ]
-    places = {kind: path for frame in frames for kind, path in frame.files.items()}
-    rows += [
-        (kind.capitalize(), path.parent if image.is_dir() else path)
-        for kind, path in places.items()
-    ]
-    print_summary(rows)
+    print_summary(rows + file_rows((frame.files for frame in frames), image.is_dir()))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from recon.cli.console import print_summary, progress_bars
+from recon.cli.console import file_rows, print_summary, progress_bars
 from recon.cli.options import Device
 from recon.stereo.settings import StereoSettings
 
@@ -83,8 +83,4 @@ def command(
         ("Confident pixels", f"{fmean(pair.confident_share for pair in result.pairs):.0%}"),
         ("Time", f"{result.seconds:.1f} s"),
     ]
-    places = {kind: path for pair in result.pairs for kind, path in pair.files.items()}
-    rows += [
-        (kind.capitalize(), path.parent if left.is_dir() else path) for kind, path in places.items()
-    ]
-    print_summary(rows)
+    print_summary(rows + file_rows((pair.files for pair in result.pairs), left.is_dir()))
