@@ -10,7 +10,7 @@ def thin(cloud: Cloud, spacing: float | None) -> Cloud:
     """Points of `cloud` that are over `spacing` apart, with all the others within it of one."""
     if spacing is None:
         return cloud
-    from recon.kernels.point_tree import PointTree  # It loads torch, which no other export needs.
+    from recon.kernels.point_tree import PointTree  # No other export needs numba.
 
     extent = np.ptp(cloud.points, axis=0).max()
     if spacing >= extent:

@@ -1,12 +1,17 @@
-"""How every numba kernel is compiled, and when one may stand in for its twin."""
+"""How every numba kernel is compiled, and when one may stand in for its twin.
+
+Importing this does not load torch, which fusion and scoring do without.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
-import torch
+
+if TYPE_CHECKING:
+    import torch
 
 # Fused multiply-adds, but no reordering: with it, code that was just compiled and the same code
 # from the cache round differently, and a resumed run would give another cloud.
@@ -33,12 +38,14 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(fastmath=FAST_MATH, error_model="numpy", forceinline=True)(function)
 
 
-def runs_compiled(x: torch.Tensor) -> bool:
+def runs_compiled(x: "torch.Tensor") -> bool:
     """Whether numba can serve: one float32 item on the CPU, with no gradient to record."""
+    import torch
+
     return x.is_cpu and x.dtype == torch.float32 and len(x) == 1 and not torch.is_grad_enabled()
 
 
-def pixels(x: torch.Tensor) -> np.ndarray:
+def pixels(x: "torch.Tensor") -> np.ndarray:
     """(1, C, H, W) as a contiguous (H, W, C) array; no copy if `x` is channels-last."""
     return x[0].detach().movedim(0, -1).contiguous().numpy()
 
@@ -51,6 +58,8 @@ def address_table(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return np.array([(x.ctypes.data, *x.shape[:2]) for x in arrays], np.intp).reshape(-1, 3)
 
 
-def empty_image(channels: int, height: int, width: int) -> torch.Tensor:
+def empty_image(channels: int, height: int, width: int) -> "torch.Tensor":
     """(1, C, H, W), channels-last, for a kernel to fill through `pixels`."""
+    import torch
+
     return torch.empty(1, height, width, channels).movedim(-1, 1)

@@ -5,12 +5,15 @@ the specifications.
 """
 
 import math
+from typing import TYPE_CHECKING
 
 import numba
 import numpy as np
-import torch
 
 from recon.kernels.jit import inline, kernel
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 LEAF_POINTS = 32
 # Threads take runs of neighbouring points in turn, as some regions cost far more than others.
@@ -60,16 +63,16 @@ class PointTree:
 
 
 def nearest_plainly(
-    points: torch.Tensor, queries: torch.Tensor, reach: float = math.inf
-) -> tuple[torch.Tensor, torch.Tensor]:
+    points: "Tensor", queries: "Tensor", reach: float = math.inf
+) -> tuple["Tensor", "Tensor"]:
     """The twin of `PointTree.nearest`."""
     distances, rows = (queries[:, None] - points).norm(dim=2).min(1)
     return distances.where(distances < reach, math.inf), rows.where(distances < reach, -1)
 
 
-def thinned_plainly(points: torch.Tensor, radius: float, ranks: torch.Tensor) -> torch.Tensor:
+def thinned_plainly(points: "Tensor", radius: float, ranks: "Tensor") -> "Tensor":
     """Visit the points by rank; each that is still there removes all others within `radius`."""
-    kept = torch.ones(len(points), dtype=torch.bool)
+    kept = points.new_ones(len(points)).bool()
     for row in ranks.argsort():
         if kept[row]:
             kept &= (points - points[row]).norm(dim=1) > radius
