@@ -1,7 +1,6 @@
 """The plane sweep: how alike a pixel and its matches in the sources are, at each hypothesis."""
 
-import importlib.util
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numba
@@ -10,11 +9,11 @@ import torch
 import torch.nn.functional as F
 
 from recon.kernels import simd
+from recon.kernels.has_triton import runs_triton
 from recon.kernels.jit import address_table, inline, kernel, pixels, runs_compiled
 from recon.kernels.simd import LANES
 
 UNSEEN = -2.0  # The similarity of a sample that leaves its image.
-HAS_TRITON = importlib.util.find_spec("triton") is not None
 
 
 def sweep(
@@ -30,10 +29,12 @@ def sweep(
     warps       (B, V, 3, 4): a source sees pixel (x, y) with disparity d at warp @ (x, y, 1, d)
     hypotheses  (B, D, H, W) disparities
     """
-    if reference.is_cuda and HAS_TRITON:
-        from recon.kernels.sweep_triton import similarity
+    if runs_triton(reference):
+        from recon.kernels import sweep_triton
 
-        return sweep_twin(reference, sources, warps, hypotheses, similarity)
+        cosine = sweep_triton.similarities(reference, sources, warps, hypotheses)
+        is_plain = not (torch.is_grad_enabled() or torch.compiler.is_compiling())
+        return sweep_triton.pool(cosine) if is_plain else pool(cosine)
     if (
         not runs_compiled(reference)
         or reference.shape[1] not in (8, 16, 32)
@@ -69,11 +70,10 @@ def sweep_twin(
     sources: Sequence[torch.Tensor],
     warps: torch.Tensor,
     hypotheses: torch.Tensor,
-    similarity: Callable[..., torch.Tensor] = similarity_twin,
 ) -> torch.Tensor:
     unit = F.normalize(reference.float(), dim=1)
     views = zip(sources, warps.unbind(1), strict=True)
-    return pool(torch.stack([similarity(unit, *view, hypotheses) for view in views], 1))
+    return pool(torch.stack([similarity_twin(unit, *view, hypotheses) for view in views], 1))
 
 
 def pool(cosine: torch.Tensor) -> torch.Tensor:

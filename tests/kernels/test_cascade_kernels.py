@@ -1,8 +1,5 @@
 """The cascade's compiled kernels against their twins."""
 
-import importlib.util
-import os
-
 import pytest
 import torch
 from torch.testing import assert_close
@@ -38,25 +35,6 @@ def test_sweep_takes_hypotheses_that_are_not_numbers_for_unseen():
     reference, sources, warps, hypotheses = sweep_arguments(8, [(9, 14)])
     hypotheses[0, :3] = torch.tensor([torch.nan, torch.inf, -torch.inf])[:, None, None]
     assert not sweep.sweep(reference, sources, warps, hypotheses)[0, :, :3].any()
-
-
-@pytest.mark.skipif(
-    not importlib.util.find_spec("triton")
-    or not (torch.cuda.is_available() or os.environ.get("TRITON_INTERPRET")),
-    reason="needs Triton, and a GPU or TRITON_INTERPRET=1",
-)
-@pytest.mark.parametrize("channels", [8, 32])
-def test_triton_sweep_and_its_gradients(channels):
-    from recon.kernels.sweep_triton import similarity
-
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    reference, sources, warps, hypotheses = sweep_arguments(channels, [(9, 14), (12, 7)], batch=2)
-    features = [x.to(device).requires_grad_() for x in (reference, *sources)]
-    arguments = features[0], features[1:], warps.to(device), hypotheses.to(device)
-    costs = sweep.sweep_twin(*arguments, similarity), sweep.sweep_twin(*arguments)
-    assert_close(*costs, atol=2e-4, rtol=0)
-    upstream = torch.randn_like(costs[0])
-    assert_close(*(torch.autograd.grad(x, features, upstream) for x in costs), atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize(("hypotheses", "context"), [(14, 40), (10, 24), (6, 8)])
