@@ -1,6 +1,5 @@
 """The one training loop. A `Task` says what to train, on which data, and how to score it."""
 
-import copy
 import hashlib
 import json
 import logging
@@ -8,9 +7,9 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from recon.formats.files import make_writable_folder, write_text
 from recon.formats.weights import read_weights, write_weights
 from recon.progress import Progress, silent
 from recon.runtime import reused_memory
+from recon.training.batches import MakeBatch, seeded_batches
 from recon.training.checkpoints import (
     FORMAT_VERSION,
     History,
@@ -31,7 +31,9 @@ from recon.training.checkpoints import (
     restore_checkpoint,
     write_checkpoint,
 )
-from recon.training.optimisers import build_optimisers, rate_share
+from recon.training.learner import Batch as Batch
+from recon.training.learner import Learner, Loss
+from recon.training.optimisers import rate_share
 from recon.training.plot import plot_history
 from recon.training.processes import Processes, join_processes
 from recon.training.settings import TrainingSettings
@@ -39,11 +41,8 @@ from recon.training.settings import TrainingSettings
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
 HISTORY, PLOT = "history.json", "loss.png"
 SECONDS_BETWEEN_CHECKPOINTS = 120
-MAX_GRADIENT_NORM = 2.0
 MAX_BAD_STEPS = 20  # In a row, whose loss or gradient is not finite.
 RECORD_SHARE = 0.02  # A record of the loss averages this share of the steps so far.
-
-Batch = Sequence[torch.Tensor]
 
 log = logging.getLogger("recon")
 
@@ -54,15 +53,17 @@ class Task:
     model: str  # With `network_settings`, what `write_weights` stores beside the tensors.
     network_settings: dict[str, Any]
     # The batch of a step. It takes all its randomness from the generator, which is seeded by the
-    # step and the process. Beside a GPU it is made one step ahead, on another thread.
-    batch: Callable[[np.random.Generator, int], Batch]
+    # step and the process. Beside a GPU it is called for several steps at once, on threads.
+    batch: MakeBatch
     # Scalars by name, of which "loss" is minimised and all are plotted. It gets the batch on the
     # device, runs under autocast on CUDA, and may use torch's random numbers.
-    loss: Callable[[Any, Batch], dict[str, torch.Tensor]]
+    loss: Loss
     # Scores by name. It gets the network in evaluation mode, with gradients off, and its device.
     validate: Callable[[Any, torch.device], dict[str, float]] | None = None
     data_settings: dict[str, Any] = field(default_factory=dict)  # JSON; must match on resuming.
     start: Path | None = None  # The file that `network` was loaded from; it is never overwritten.
+    # Whether a step can be a CUDA graph: `loss` never reads a value or makes a tensor on the CPU.
+    replayable: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,14 @@ def train(
     """Train until the budget is spent, going on from the checkpoint in `out` if there is one."""
     run = _Run(task, Path(out), settings, join_processes(settings.device))
     try:
-        with seeded(settings.seed), reused_memory(), _stop_requests() as stop:
-            run.train(progress if run.processes.leads else silent, stop)
+        with (
+            seeded(settings.seed),
+            reused_memory(),
+            _tuned_convolutions(),
+            _stop_requests() as stop,
+            closing(run.batches()) as batches,
+        ):
+            run.train(batches, progress if run.processes.leads else silent, stop)
     except torch.OutOfMemoryError as error:
         raise RunError("The GPU ran out of memory. Use a smaller --batch.") from error
     history = run.state.history
@@ -108,18 +115,18 @@ class _Run:
         self, task: Task, out: Path, settings: TrainingSettings, processes: Processes
     ) -> None:
         self.task, self.out, self.settings, self.processes = task, out, settings, processes
-        self.network = task.network.to(processes.device)
-        self.result = copy.deepcopy(self.network) if settings.averaging else self.network
-        self.loss = torch.compile(task.loss) if settings.compile else task.loss
+        self.learner = Learner(task.network, task.loss, task.replayable, settings, processes)
+        self.result = self.learner.result
+        self.under_way: deque[Callable[[], dict[str, float]]] = deque()
         self.unrecorded: list[dict[str, float]] = []
         self.bad_steps = 0
-        networks = nn.ModuleDict({"trained": self.network})
+        networks = nn.ModuleDict({"trained": self.learner.network})
         if settings.averaging:
             networks["averaged"] = self.result
         fixed = {name: getattr(settings, name) for name in ("optimiser", "averaging", "seed")}
         recipe = {"model": task.model, **task.network_settings, **task.data_settings, **fixed}
         recipe["first weights"] = _fingerprint(task.start) if task.start else "random"
-        self.state = RunState(recipe, networks, build_optimisers(self.network, settings.optimiser))
+        self.state = RunState(recipe, networks, self.learner.optimisers)
         self._open_folder()
         processes.follow_leader(list(networks.state_dict().values()))
 
@@ -139,22 +146,26 @@ class _Run:
                 f"{weights} exists, with no checkpoint to go on from. Choose another --out."
             )
 
-    def train(self, progress: Progress, stop: threading.Event) -> None:
+    def batches(self) -> Generator[tuple[int, Batch], None, None]:
+        first = self.state.history.steps
+        return seeded_batches(self.task.batch, self.settings.seed, first, self.processes)
+
+    def train(
+        self, batches: Iterator[tuple[int, Batch]], progress: Progress, stop: threading.Event
+    ) -> None:
         history, settings = self.state.history, self.settings
-        saved, batches = history.seconds, self._batches()
+        saved, compiling = history.seconds, settings.compile
         spent = settings.share_spent(history.steps, history.seconds)
         while spent < 1:
             began = time.perf_counter()
             self._step(*next(batches), settings.rate * rate_share(history.steps, spent))
+            seconds, compiling = 0 if compiling else time.perf_counter() - began, False
             # Every process must come to the same end, so they agree on the clock.
-            status = [time.perf_counter() - began, stop.is_set()]
-            agreed = torch.tensor(status, device=self.processes.device)
-            self.processes.average([agreed])
-            seconds, stopping = agreed.tolist()
+            seconds, stopping = self.processes.agree(seconds, stop.is_set())
             history.steps += 1
             history.seconds += seconds
             spent = settings.share_spent(history.steps, history.seconds)
-            progress("Training", history.steps, round(history.steps / min(spent, 1)))
+            progress("Training", history.steps, round(history.steps / min(spent or 1, 1)))
             if len(self.unrecorded) >= RECORD_SHARE * history.steps:
                 self._record()
             if stopping and spent < 1:
@@ -168,59 +179,24 @@ class _Run:
                 saved = history.seconds
         self._save(validate=True)
 
-    def _batches(self) -> Iterator[tuple[int, Batch, Future[Any] | None]]:
-        """Each step's seed for torch and its batch, with the work on the next one if that began."""
-
-        def make(step: int) -> tuple[int, Batch]:
-            rng = np.random.default_rng([self.settings.seed, step, self.processes.rank])
-            return int(rng.integers(2**63)), self.task.batch(rng, step)
-
-        step = self.state.history.steps
-        with ThreadPoolExecutor(1) as thread:
-            ahead = None
-            while True:
-                current, step = ahead.result() if ahead else make(step), step + 1
-                ahead = thread.submit(make, step) if _works_ahead(self.processes.device) else None
-                yield *current, ahead
-
-    def _step(self, seed: int, batch: Batch, ahead: Future[Any] | None, rate: float) -> None:
-        device = self.processes.device
+    def _step(self, seed: int, batch: Batch, rate: float) -> None:
         torch.manual_seed(seed)
-        self.network.train().zero_grad()
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
-            figures = self.loss(self.network, [part.to(device) for part in batch])
-        figures["loss"].backward()
-        weights = [weight for weight in self.network.parameters() if weight.requires_grad]
-        for weight in weights:
-            if weight.grad is None:
-                weight.grad = torch.zeros_like(weight)
-        values = torch.stack([value.detach().float() for value in figures.values()])
-        self.processes.average([values, *(w.grad for w in weights if w.grad is not None)])
-        norm = nn.utils.clip_grad_norm_(weights, MAX_GRADIENT_NORM)
-        if math.isfinite(norm + values[list(figures).index("loss")]):
-            self._update(rate)
-            self.unrecorded.append(dict(zip(figures, values.tolist(), strict=True)))
-            self.bad_steps = 0
-        else:
-            self.bad_steps += 1
-        if self.bad_steps >= MAX_BAD_STEPS or self.bad_steps > self.state.history.steps:
-            raise RunError("The loss is not finite. Check the data, or use a lower --rate.")
-        if ahead:  # numba's kernels must not run on two threads at once, as in a validation.
-            ahead.result()
+        self.under_way.append(self.learner.learn(batch, rate, self.state.history.steps))
+        self._settle(leave=self.processes.device.type == "cuda")  # The GPU always has work queued.
 
-    @torch.no_grad()
-    def _update(self, rate: float) -> None:
-        for optimiser in self.state.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = rate
-            optimiser.step()
-        if self.settings.averaging:
-            share = 1 / min(self.settings.averaging, 1 + self.state.history.steps / 4)
-            means, latest = self.result.state_dict(), self.network.state_dict()
-            for name, mean in means.items():
-                mean.copy_(
-                    mean.lerp(latest[name], share) if mean.is_floating_point() else latest[name]
-                )
+    def _settle(self, leave: int = 0) -> None:
+        """Wait for the steps that are under way, but for the last `leave` of them."""
+        while len(self.under_way) > leave:
+            figures = self.under_way.popleft()()
+            if math.isfinite(figures["loss"]):
+                self.unrecorded.append(figures)
+                self.bad_steps = 0
+                continue
+            self.bad_steps += 1
+            if self.bad_steps >= MAX_BAD_STEPS or not (
+                self.unrecorded or self.state.history.losses
+            ):
+                raise RunError("The loss is not finite. Check the data, or use a lower --rate.")
 
     def _record(self) -> None:
         if rows := self.unrecorded:
@@ -231,6 +207,7 @@ class _Run:
             self.unrecorded = []
 
     def _save(self, validate: bool = False) -> None:
+        self._settle()
         self._record()
         if not self.processes.leads:
             return
@@ -259,12 +236,14 @@ def _fingerprint(path: Path) -> str:
     return digest.hexdigest()[:12]
 
 
-def _works_ahead(device: torch.device) -> bool:
-    return device.type != "cpu"
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+@contextmanager
+def _tuned_convolutions() -> Iterator[None]:
+    """Every step has the same shapes, so it pays to let cuDNN try its kernels on them."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from recon.training.settings import OptimiserName
 WEIGHT_DECAY = 0.03
 WARM_UP_STEPS, WARM_UP_SHARE = 200, 0.05  # Whichever is over first.
 MOMENTUM = 0.95
+PADDING = (128, 1024)
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 
 
@@ -23,17 +24,39 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        by_shape = defaultdict(list)
-        for weight in group["params"]:
-            if not (state := self.state[weight]):
-                state["momentum"] = torch.zeros_like(weight)
-            ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
-            by_shape[weight.shape].append((weight, ahead.flatten(1)))
-        for pairs in by_shape.values():
-            weights, directions = zip(*pairs, strict=True)
-            for weight, update in zip(weights, orthogonalise(torch.stack(directions)), strict=True):
-                weight.mul_(1 - WEIGHT_DECAY * group["lr"])
-                weight.sub_(update.reshape(weight.shape), alpha=2 * group["lr"])
+        weights, rate = group["params"], group["lr"]
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        gradients = [weight.grad for weight in weights]
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        torch._foreach_mul_(weights, 1 - WEIGHT_DECAY * rate)
+        groups = defaultdict(list)
+        for weight, ahead in zip(
+            weights, torch._foreach_lerp(gradients, momenta, MOMENTUM), strict=True
+        ):
+            groups[_matrix_shape(weight)].append((weight, ahead))
+        for shape, pairs in groups.items():
+            matrices = weights[0].new_zeros(len(pairs), *shape)
+            for matrix, (weight, ahead) in zip(matrices, pairs, strict=True):
+                _corner(matrix, weight).copy_(ahead)
+            for update, (weight, _) in zip(
+                orthogonalise(matrices) * (2 * rate), pairs, strict=True
+            ):
+                weight.sub_(_corner(update, weight))
+
+
+def _matrix_shape(weight: torch.Tensor) -> tuple[int, ...]:
+    """Zeros around a matrix change nothing, and let a GPU take many filters in one batch."""
+    sides = len(weight), weight[0].numel()
+    if not weight.is_cuda:
+        return sides
+    return tuple(side + -side % step for side, step in zip(sides, PADDING, strict=True))
+
+
+def _corner(matrix: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    return matrix[: len(weight), : weight[0].numel()].view(weight.shape)
 
 
 def orthogonalise(x: torch.Tensor) -> torch.Tensor:
@@ -53,14 +76,15 @@ def build_optimisers(network: nn.Module, name: OptimiserName) -> list[torch.opti
     """One for the filters, and Adam without decay for the biases and gains."""
     trained = [weight for weight in network.parameters() if weight.requires_grad]
     optimisers: list[torch.optim.Optimizer] = []
+    cuda = any(weight.is_cuda for weight in trained)
     if filters := [weight for weight in trained if weight.ndim > 1]:
         optimisers.append(
             Muon(filters)
             if name == "muon"
-            else torch.optim.AdamW(filters, weight_decay=WEIGHT_DECAY)
+            else torch.optim.AdamW(filters, weight_decay=WEIGHT_DECAY, capturable=cuda)
         )
     if others := [weight for weight in trained if weight.ndim <= 1]:
-        optimisers.append(torch.optim.Adam(others, betas=(0.9, 0.99)))
+        optimisers.append(torch.optim.Adam(others, betas=(0.9, 0.99), capturable=cuda))
     return optimisers
 
 

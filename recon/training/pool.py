@@ -1,18 +1,28 @@
 """Generated scenes cost more to draw than to train on, so each is used several times."""
 
+import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
 
+STEPS_AHEAD = 48  # How far apart the steps can be whose batches are made at one time.
+
 Item = TypeVar("Item")
+
+
+@dataclass
+class _Slot(Generic[Item]):
+    item: Item | None = None
+    making: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Pool(Generic[Item]):
     """A window of `size` items that slides along an endless, seeded series of them.
 
-    Items are made when first drawn. A draw depends on its arguments alone, so a resumed run sees
-    what an unbroken one would have.
+    Items are made when first drawn, by whichever thread draws them. A draw depends on its
+    arguments alone, so a resumed run sees what an unbroken one would have.
     """
 
     def __init__(
@@ -23,13 +33,18 @@ class Pool(Generic[Item]):
         seed: int = 0,
     ) -> None:
         self.make, self.size, self.new_per_step, self.seed = make, size, new_per_step, seed
-        self.items: dict[int, Item] = {}
+        self.slots: dict[int, _Slot[Item]] = {}
+        self.lock = threading.Lock()
 
     def draw(self, rng: np.random.Generator, step: int) -> Item:
-        first = int(step * self.new_per_step)
-        number = first + int(rng.integers(self.size))
-        if number not in self.items:
-            self.items = {kept: item for kept, item in self.items.items() if kept >= first}
-            series = np.random.SeedSequence(self.seed, spawn_key=(number,))
-            self.items[number] = self.make(np.random.default_rng(series))
-        return self.items[number]
+        number = int(step * self.new_per_step) + int(rng.integers(self.size))
+        with self.lock:
+            if number not in self.slots:
+                oldest = int((step - STEPS_AHEAD) * self.new_per_step)
+                self.slots = {n: slot for n, slot in self.slots.items() if n >= oldest}
+            slot = self.slots.setdefault(number, _Slot())
+        with slot.making:
+            if slot.item is None:
+                series = np.random.SeedSequence(self.seed, spawn_key=(number,))
+                slot.item = self.make(np.random.default_rng(series))
+            return slot.item

@@ -30,6 +30,14 @@ class Processes:
             for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
                 tensor.copy_(part.view(tensor.shape))
 
+    def agree(self, *values: float) -> list[float]:
+        """The means of `values` over the processes."""
+        if self.count == 1:
+            return list(values)
+        shared = torch.tensor(values, dtype=torch.float32, device=self.device)
+        self.average([shared])
+        return shared.tolist()
+
     def follow_leader(self, tensors: Sequence[torch.Tensor]) -> None:
         """Replace each tensor by the leader's."""
         if self.count > 1:

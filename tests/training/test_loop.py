@@ -12,11 +12,11 @@ from torch import nn
 
 from recon.errors import InputError, RunError
 from recon.formats.weights import read_weights
-from recon.training import loop
+from recon.training import batches, loop
 from recon.training.effects import photograph
 from recon.training.loop import Task, seeded, train
 from recon.training.optimisers import orthogonalise
-from recon.training.pool import Pool
+from recon.training.pool import STEPS_AHEAD, Pool
 from recon.training.settings import TrainingSettings
 
 SHORT = TrainingSettings(steps=12, rate=0.03, device="cpu")
@@ -73,7 +73,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, changes):
 
 def test_batches_made_ahead_are_the_same(tmp_path, monkeypatch):
     plain = train(toy_task(), tmp_path / "plain", SHORT)
-    monkeypatch.setattr(loop, "_works_ahead", lambda device: True)
+    monkeypatch.setattr(batches, "_works_ahead", lambda device: True)
     assert_same_weights(plain.weights, train(toy_task(), tmp_path / "ahead", SHORT).weights)
 
 
@@ -111,6 +111,19 @@ def test_a_loss_that_is_never_finite_is_an_error(tmp_path, steps):
     with pytest.raises(RunError, match="not finite"):
         train(task, tmp_path, replace(SHORT, steps=steps))
     assert not (tmp_path / loop.WEIGHTS).exists()
+
+
+def test_a_step_whose_loss_is_not_finite_moves_no_weight(tmp_path):
+    task = toy_task()
+    states = []
+
+    def batch(rng, step):
+        states.append(nn.utils.parameters_to_vector(task.network.parameters()).detach())
+        return [task.batch(rng, step)[0] * (torch.nan if step == 4 else 1)]
+
+    result = train(replace(task, batch=batch), tmp_path, SHORT)
+    assert torch.equal(states[4], states[5]) and not torch.equal(states[5], states[6])
+    assert np.isfinite([row["loss"] for row in result.history.losses]).all()
 
 
 @pytest.mark.parametrize("bad", [{"steps": 0}, {"minutes": float("nan")}, {"seed": -1}])
@@ -152,7 +165,7 @@ def test_orthogonalised_matrices_have_singular_values_near_one(shape):
 def test_a_pool_is_bounded_and_forgets_its_past():
     used, fresh = (Pool(lambda rng: rng.random(), 4, 0.5) for _ in range(2))
     seen = [used.draw(np.random.default_rng(step), step) for step in range(100)]
-    assert len(used.items) <= 4 and 30 < len(set(seen)) <= 54
+    assert len(used.slots) <= 4 + STEPS_AHEAD * 0.5 and 30 < len(set(seen)) <= 54
     assert fresh.draw(np.random.default_rng(99), 99) == seen[-1]
 
 
