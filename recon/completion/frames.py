@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from recon.batch.inputs import calibration_files, paired_only
+from recon.batch.outputs import Destination
 from recon.completion.checks import check_sizes, measurements
 from recon.completion.projection import project_scan
 from recon.completion.settings import CompletionSettings
@@ -17,12 +19,11 @@ from recon.formats.depth_maps import (
     DEPTH_SUFFIXES,
     check_depth_png,
     largest_depth,
-    output_file,
     read_sensor_depth,
 )
 from recon.formats.files import check_not_inputs
 from recon.formats.images import IMAGE_SUFFIXES, image_size, open_image, read_image
-from recon.formats.pairing import check_same_kind, files_in, pair_files, pair_folders
+from recon.formats.pairing import check_same_kind, files_in, pair_folders
 from recon.formats.scans import SCAN_SUFFIXES, read_scan
 from recon.scene.camera import Camera
 
@@ -30,7 +31,6 @@ log = logging.getLogger("recon")
 
 SPARSE_SUFFIXES = DEPTH_SUFFIXES + SCAN_SUFFIXES
 EXTRA_SUFFIXES = {"confidence": ".pfm", "preview": ".jpg", "cloud": ".ply", "heatmaps": ".png"}
-DEFAULT_FOLDER = Path("out")
 # The network judges the few hidden points of one sweep from beside the camera better than geometry
 # can. A scan counts as that if its origin is within this share of its depth from the camera,
 SWEEP_OFFSET = 0.25
@@ -44,6 +44,7 @@ class Frame:
     sparse: Path
     calibration: Calibration | None
     outputs: dict[str, Path]  # "depth", and those of EXTRA_SUFFIXES that are wanted.
+    destination: Destination
 
 
 def plan_frames(
@@ -57,24 +58,22 @@ def plan_frames(
     pairs = _pairs(image, sparse)
     for pair in pairs:
         _check_headers(*pair)
-    sources = _calibration_files([first for first, _ in pairs], calibration)
+    sources = calibration_files([first for first, _ in pairs], calibration)
     frames = []
     for (first, second), source in zip(pairs, sources, strict=True):
         found = _calibration(first, second, source, settings)
         wanted = {"cloud": settings.cloud and found is not None, "heatmaps": settings.heatmaps}
         extras = {kind: end for kind, end in EXTRA_SUFFIXES.items() if wanted.get(kind, True)}
+        name = _depth_name(second, settings)
         if sparse.is_dir():
-            folder = out or DEFAULT_FOLDER / sparse.resolve().name
-            depth = folder / _depth_name(second, settings)
-            paths = {kind: folder / kind / (depth.stem + end) for kind, end in extras.items()}
+            place = Destination.of_frame((first, second), out, name, sparse.resolve().name)
         else:
-            depth = output_file(
-                out, DEFAULT_FOLDER / _depth_name(second, settings), settings.format
-            )
-            paths = {k: depth.with_name(f"{depth.stem}_{k}{end}") for k, end in extras.items()}
-        frames.append(Frame(first, second, found, {"depth": depth, **paths}))
+            place = Destination.of_file((first, second), out, name, settings.format)
+        frames.append(Frame(first, second, found, place.files("depth", extras), place))
     inputs = image, sparse, *(path for pair in pairs for path in pair)
     check_not_inputs((path for frame in frames for path in frame.outputs.values()), inputs)
+    for frame in frames:
+        frame.destination.check_free()
     return frames
 
 
@@ -123,10 +122,7 @@ def _pairs(image: Path, sparse: Path) -> list[tuple[Path, Path]]:
         sparse,
         _suffixes(sparse, SPARSE_SUFFIXES, either),
     )
-    for alone, lack in ((pairing.only_first, "sparse depth"), (pairing.only_second, "image")):
-        if alone:
-            log.warning("Skipping %d with no %s of that name, as %s.", len(alone), lack, alone[0])
-    return pairing.pairs
+    return paired_only(pairing, "image", "sparse depth")
 
 
 def _suffixes(folder: Path, expected: tuple[str, ...], either: tuple[str, ...]) -> tuple[str, ...]:
@@ -158,20 +154,6 @@ def _check_headers(image: Path, sparse: Path) -> None:
         raise InputError(
             f"{sparse} is not named as sparse depth. Use one of {', '.join(SPARSE_SUFFIXES)}."
         )
-
-
-def _calibration_files(images: list[Path], given: Path | None) -> list[Path | None]:
-    if given is None or not given.is_dir() or (given / calibrations.RAW_CAMERAS).exists():
-        return [given] * len(images)
-    if (given / "calib.txt").exists():
-        return [given / "calib.txt"] * len(images)
-    pairing = pair_files(images, files_in(given, (".txt",)))
-    if pairing.only_first:
-        raise InputError(
-            f"{given} has no calibration named like {pairing.only_first[0].name}. "
-            "Add it, or give one file for all frames."
-        )
-    return [path for _, path in pairing.pairs]
 
 
 def _calibration(

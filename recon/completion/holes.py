@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from recon.completion.cloud import streaks
 from recon.completion.completer import CompletedDepth, DepthCompleter
 from recon.completion.confidence import enclosure
 from recon.completion.coverage import closed, measure_coverage
 from recon.completion.planes import blank_planes
 from recon.completion.resampling import local_ratio
+from recon.fusion.streaks import streaks
 from recon.scene.camera import Camera
 
 MIN_CONFIDENCE = 0.9

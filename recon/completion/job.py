@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from recon.batch.cloud_process import CloudProcess
 from recon.completion.cloud import frame_cloud
-from recon.completion.cloud_process import CloudProcess
 from recon.completion.coverage import measure_coverage
 from recon.completion.frames import Frame, plan_frames, read_frame
 from recon.completion.settings import CompletionSettings
-from recon.errors import InputError, RunError
+from recon.errors import RunError
 from recon.formats.depth_maps import largest_depth, write_depth
 from recon.formats.files import make_writable_folder
 from recon.formats.pfm import write_pfm
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from recon.completion.completer import CompletedDepth
 
 log = logging.getLogger("recon")
-
-STEP = "Completing"
 
 
 @dataclass(frozen=True)
@@ -64,14 +62,7 @@ def complete(
     frames = plan_frames(Path(image), Path(sparse), out, calibration, settings)
     wanted = "cloud" in frames[0].outputs
     with closing(CloudProcess()) if wanted else nullcontext() as clouds:
-        outcomes = _complete_frames(frames, settings, clouds, progress)
-    done = [outcome for outcome in outcomes if isinstance(outcome, CompletedFrame)]
-    failures = [outcome for outcome in outcomes if isinstance(outcome, InputError)]
-    if failures:
-        raise InputError(
-            f"{len(failures)} of {len(frames)} frames could not be used, and {len(done)} were "
-            f"completed. The first: {failures[0]}"
-        )
+        done = _complete_frames(frames, settings, clouds, progress)
     if wanted and not any(frame.cloud_points for frame in done):
         raise RunError(
             f"The depth is written, but no cloud: no pixel of {sparse} reaches a confidence of "
@@ -85,27 +76,20 @@ def _complete_frames(
     settings: CompletionSettings,
     clouds: CloudProcess | None,
     progress: Progress,
-) -> list[CompletedFrame | InputError]:
+) -> list[CompletedFrame]:
     only = read_frame(frames[0], settings) if len(frames) == 1 else None
     # Only now, so that bad input is refused at once and Open3D loads alongside.
-    import torch
-
+    from recon.batch.running import run_frames
     from recon.completion.completer import DepthCompleter
-    from recon.runtime import inference
-    from recon.workers import work_through
 
     completer, drawing = DepthCompleter(settings), threading.Lock()
     for path in frames[0].outputs.values():
         make_writable_folder(path.parent)
 
-    def work(frame: Frame, turn: AbstractContextManager) -> CompletedFrame | InputError:
-        try:
-            image, sparse = only or read_frame(frame, settings)
-        except InputError as error:
-            log.warning("Skipping a frame: %s", error)
-            return error
+    def work(frame: Frame, turn: AbstractContextManager) -> CompletedFrame:
+        image, sparse = only or read_frame(frame, settings)
         coverage = measure_coverage(sparse)
-        with turn, torch.inference_mode():
+        with turn:
             depth = completer.dense_depth(image, sparse, coverage)
             if settings.heatmaps:
                 with drawing:
@@ -113,13 +97,7 @@ def _complete_frames(
         completed = completer.finish(depth, sparse, coverage)
         return _write(frame, image, sparse, completed, settings, clouds)
 
-    progress(STEP, 0, len(frames))
-    outcomes = []
-    with inference():
-        for outcome in work_through(work, frames, completer.device):
-            outcomes.append(outcome)
-            progress(STEP, len(outcomes), len(frames))
-    return outcomes
+    return run_frames(work, frames, completer.device, progress, "Completing", "frame")
 
 
 def _write(
@@ -141,6 +119,7 @@ def _write(
         )
         depth, confidence = depth.clip(max=limit), confidence * ~beyond
     trusted = confidence >= settings.min_confidence
+    frame.destination.claim()
     write_depth(files["depth"], depth, settings.depth_scale)
     write_pfm(files["confidence"], confidence)
     write_preview(files["preview"], colour_depth(depth, trusted))

@@ -4,9 +4,8 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from recon.batch.settings import check_map_settings
 from recon.errors import InputError
-
-FORMATS = ("png", "pfm", "npy")
 
 
 @dataclass(frozen=True)
@@ -25,11 +24,6 @@ class CompletionSettings:
     def __post_init__(self) -> None:
         if not 0 < self.depth_scale < math.inf:
             raise InputError("--depth-scale must be over 0: 256 for KITTI, 1000 for millimetres.")
-        if not self.max_megapixels >= 0.01:
-            raise InputError("--max-megapixels must be at least 0.01.")
-        if not 0 <= self.min_confidence <= 1:
-            raise InputError("--min-confidence must be between 0 and 1.")
-        if self.format not in (None, *FORMATS):
-            raise InputError(f"--format must be one of {', '.join(FORMATS)}.")
+        check_map_settings(self.max_megapixels, self.min_confidence, self.format)
         if self.camera not in (None, 0, 1, 2, 3):
             raise InputError("--camera must be 0, 1, 2 or 3. KITTI's colour cameras are 2 and 3.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recon.batch.outputs import Destination
 from recon.errors import InputError
 from recon.evaluation import maps
 from recon.evaluation.disparity import D1_PIXELS, ERRORS, disparity_errors
@@ -144,10 +145,14 @@ def _match_missing(request: Request, pairs: Sequence[StoredPair], pred: Path) ->
     request.refuse(method=("model", "max_size"))
     planned = {}
     for pair in pairs:
-        outputs = {kind: pred / kind / (pair.name + end) for kind, end in PLAIN_OUTPUTS.items()}
-        outputs["disparity"] = pred / f"{pair.name}.pfm"
         if pair.left and pair.right:
-            planned[pair.name] = Pair(pair.left, pair.right, None, [], outputs)
+            place = Destination(
+                pred / f"{pair.name}.pfm", (pair.left, pair.right), in_folder=True, chosen=True
+            )
+            # A name may hold folders, which go below each kind's own.
+            outputs = {kind: pred / kind / (pair.name + end) for kind, end in PLAIN_OUTPUTS.items()}
+            outputs["disparity"] = place.path
+            planned[pair.name] = Pair(pair.left, pair.right, None, [], outputs, place)
     if not planned:
         raise InputError(
             f"{request.inputs} holds the images of no pair that has truth. Give --inputs the "

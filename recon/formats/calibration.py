@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from recon.errors import InputError
-from recon.formats.files import read_text
+from recon.formats.files import find, read_text
 
 RAW_CAMERAS, RAW_SCANNER = "calib_cam_to_cam.txt", "calib_velo_to_cam.txt"
 PLAIN_KEYS = ("intrinsics", "scan_to_camera", "size")
@@ -29,8 +29,9 @@ def read_calibration(path: Path, camera: int = LEFT_COLOUR_CAMERA) -> Calibratio
 
     For KITTI's raw form, `path` is either of its two files or their folder.
     """
-    if path.is_dir() or path.name == RAW_SCANNER:
-        path = (path if path.is_dir() else path.parent) / RAW_CAMERAS
+    if path.is_dir() or path.name.lower() == RAW_SCANNER:
+        folder = path if path.is_dir() else path.parent
+        path = find(folder, RAW_CAMERAS) or folder / RAW_CAMERAS
     entries = Entries(path)
     if f"p_rect_0{camera}" in entries:
         return _kitti_raw(entries, camera)
@@ -129,8 +130,8 @@ class Entries:
 
 def _kitti_raw(cameras: Entries, camera: int) -> Calibration:
     intrinsics, shift = cameras.projection(f"P_rect_0{camera}")
-    size, beside = cameras.size(f"S_rect_0{camera}"), cameras.path.with_name(RAW_SCANNER)
-    if not beside.exists():
+    size, beside = cameras.size(f"S_rect_0{camera}"), find(cameras.path.parent, RAW_SCANNER)
+    if beside is None:
         return Calibration(intrinsics, None, size)
     scanner = Entries(beside)
     to_reference = scanner.motion("R", 9)

@@ -69,16 +69,6 @@ def check_depth_suffix(path: Path) -> None:
         raise InputError(f"{path} is not named as a depth map. Use a 16-bit .png, .pfm or .npy.")
 
 
-def output_file(out: Path | None, default: Path, format: str | None) -> Path:
-    """The file that `--out` means: itself, `default`'s name in that folder, or else `default`."""
-    if out is None or out.is_dir() or not out.suffix:
-        return (out or default.parent) / default.name
-    check_depth_suffix(out)
-    if format not in (None, out.suffix[1:].lower()):
-        raise InputError(f"{out} is not named as --format {format}. Drop --format.")
-    return out
-
-
 def check_depth_png(path: Path) -> None:
     """Refuse a picture that is not 16-bit grey, by its header alone."""
     with open_image(path) as image:

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from recon.errors import InputError
-from recon.formats.files import read_text, write_text
+from recon.formats.files import write_text
+from recon.formats.words import as_numbers, read_words
 
 # Three integers, then a 4×4 matrix.
 POSE_NUMBERS = 19
@@ -13,10 +14,7 @@ POSE_NUMBERS = 19
 
 def read_numbers(path: Path) -> np.ndarray:
     """(N,) float64: every number of the file, however they are split into lines."""
-    try:
-        numbers = np.array(read_text(path).split(), np.float64)
-    except ValueError as error:
-        raise InputError(f"{path} must hold only numbers and spaces: {error}.") from error
+    numbers = np.array(as_numbers(path, read_words(path)))
     if not np.isfinite(numbers).all():
         raise InputError(f"{path} holds NaN or infinity. Export it again.")
     return numbers

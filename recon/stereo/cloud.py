@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from recon.completion.cloud import streaks
 from recon.formats.clouds import Cloud
+from recon.fusion.streaks import streaks
 from recon.kernels.normals import surface_normals
 from recon.scene.camera import Camera
 

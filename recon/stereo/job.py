@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recon.completion.cloud_process import CloudProcess
+from recon.batch.cloud_process import CloudProcess
 from recon.errors import InputError, RunError
 from recon.formats.clouds import Cloud
 from recon.formats.depth_maps import largest_depth, write_depth
@@ -27,7 +27,6 @@ from recon.stereo.settings import StereoSettings
 if TYPE_CHECKING:
     from recon.stereo.matcher import StereoMaps
 
-STEP = "Matching"
 SIDE_BY_SIDE = 2  # Pairs at a time; a large one takes over a gigabyte.
 
 log = logging.getLogger("recon")
@@ -67,14 +66,7 @@ def match_pairs(
     """An unusable pair does not stop the rest: the `InputError` comes once they are written."""
     began, wanted = time.perf_counter(), "cloud" in pairs[0].outputs
     with closing(CloudProcess()) if wanted else nullcontext() as clouds:
-        outcomes = _match_all(pairs, settings, clouds, progress)
-    done = [outcome for outcome in outcomes if isinstance(outcome, MatchedPair)]
-    failures = [outcome for outcome in outcomes if isinstance(outcome, InputError)]
-    if failures:
-        raise InputError(
-            f"{len(failures)} of {len(pairs)} pairs could not be used, and {len(done)} were "
-            f"matched. The first: {failures[0]}"
-        )
+        done = _match_all(pairs, settings, clouds, progress)
     if wanted and not any(pair.cloud_points for pair in done):
         raise RunError(
             f"The disparity is written, but no cloud: no pixel of {pairs[0].left} has a depth and "
@@ -86,40 +78,25 @@ def match_pairs(
 
 def _match_all(
     pairs: Sequence[Pair], settings: StereoSettings, clouds: CloudProcess | None, progress: Progress
-) -> list[MatchedPair | InputError]:
+) -> list[MatchedPair]:
     only = _load(pairs[0], settings) if len(pairs) == 1 else None
     # Only now, so that bad input is refused before torch loads.
-    import torch
-
-    from recon.runtime import inference
+    from recon.batch.running import run_frames
     from recon.stereo.matcher import StereoMatcher
-    from recon.workers import work_through
 
     matcher = StereoMatcher(settings)
+    for folder in {path.parent for pair in pairs for path in pair.outputs.values()}:
+        make_writable_folder(folder)
 
-    def work(pair: Pair, turn: AbstractContextManager) -> MatchedPair | InputError:
-        for path in pair.outputs.values():
-            make_writable_folder(path.parent)
-        try:
-            prepared = only or _load(pair, settings)
-            with turn, torch.inference_mode():
-                passes = matcher.run(prepared)
-            maps = matcher.finish(prepared, passes)
-        except InputError as error:
-            if only:
-                raise
-            log.warning(f"Skipping a pair: {error}")
-            return error
+    def work(pair: Pair, turn: AbstractContextManager) -> MatchedPair:
+        prepared = only or _load(pair, settings)
+        with turn:
+            passes = matcher.run(prepared)
+        maps = matcher.finish(prepared, passes)
         cloud = maps.cloud(settings.min_confidence) if clouds else None
         return _write(pair, prepared, maps, cloud, clouds, settings)
 
-    outcomes = []
-    progress(STEP, 0, len(pairs))
-    with inference():
-        for outcome in work_through(work, pairs, matcher.device, SIDE_BY_SIDE):
-            outcomes.append(outcome)
-            progress(STEP, len(outcomes), len(pairs))
-    return outcomes
+    return run_frames(work, pairs, matcher.device, progress, "Matching", "pair", SIDE_BY_SIDE)
 
 
 def _load(pair: Pair, settings: StereoSettings) -> Prepared:
@@ -146,6 +123,7 @@ def _write(
     trusted = (maps.confidence >= settings.min_confidence) & (disparity != 0)
     # A stray guess past the end of a PNG is cut; a trusted one is the writer's to refuse.
     limit = largest_depth(files["disparity"])
+    pair.destination.claim()
     write_depth(files["disparity"], np.where(trusted, disparity, disparity.clip(max=limit)))
     write_pfm(files["confidence"], maps.confidence)
     write_preview(files["preview"], colour_map(disparity, trusted))

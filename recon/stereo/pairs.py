@@ -1,29 +1,23 @@
 """The pairs of a run: which files they read and write, checked before any work."""
 
 import functools
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from recon.batch.inputs import SHARED_CALIBRATIONS, calibration_files, paired_only
+from recon.batch.outputs import Destination
 from recon.errors import InputError
-from recon.formats.calibration import RAW_CAMERAS, kitti_camera_of
-from recon.formats.depth_maps import output_file
-from recon.formats.files import check_not_inputs, find
+from recon.formats.calibration import kitti_camera_of
+from recon.formats.files import check_not_inputs
 from recon.formats.images import IMAGE_SUFFIXES, image_size
-from recon.formats.pairing import check_same_kind, files_in, pair_files, pair_folders
+from recon.formats.pairing import check_same_kind, pair_folders
 from recon.formats.rigs import OPENCV_HALVES, OPENCV_SUFFIXES, Rig, read_rigs
-from recon.stereo.settings import FORMATS, StereoSettings
+from recon.stereo.settings import StereoSettings
 
-DEFAULT_FOLDER, FOLDER_NAME = Path("out"), "disparity"
+FOLDER_NAME = "disparity"
 PLAIN_OUTPUTS = {"confidence": ".pfm", "preview": ".jpg"}
 RECTIFIED_OUTPUTS = {"left": ".png", "right": ".png", "calibration": ".txt"}
-SHARED_CALIBRATIONS = (
-    RAW_CAMERAS,
-    "calib.txt",
-    *(f"{OPENCV_HALVES[0]}{suffix}" for suffix in OPENCV_SUFFIXES),
-)
-
-log = logging.getLogger("recon")
+SHARED_RIGS = (*SHARED_CALIBRATIONS, *(OPENCV_HALVES[0] + end for end in OPENCV_SUFFIXES))
 
 
 @dataclass(frozen=True)
@@ -33,6 +27,7 @@ class Pair:
     calibration: Path | None
     rigs: list[Rig]  # Those of the calibration that suit the images' size.
     outputs: dict[str, Path]  # "disparity", and all else that may be written.
+    destination: Destination
 
 
 def plan_pairs(
@@ -40,7 +35,8 @@ def plan_pairs(
 ) -> list[Pair]:
     """One pair for two files, and one for each pair of names in two folders."""
     images, read = _images(left, right), functools.cache(read_rigs)
-    sources = _calibration_files([first for first, _ in images], calibration)
+    lefts = [first for first, _ in images]
+    sources = calibration_files(lefts, calibration, SHARED_RIGS, (".txt", *OPENCV_SUFFIXES))
     pairs = []
     for (first, second), source in zip(images, sources, strict=True):
         size = image_size(first)
@@ -50,17 +46,19 @@ def plan_pairs(
         if rigs:
             extras |= {"depth": ".pfm"} | ({"cloud": ".ply"} if settings.cloud else {})
             extras |= {} if rigs[0].is_rectified else RECTIFIED_OUTPUTS
+        suffix = settings.format or "pfm"
         if left.is_dir():
-            folder = out or DEFAULT_FOLDER / FOLDER_NAME
-            main = folder / f"{first.stem}.{settings.format or FORMATS[0]}"
-            paths = {kind: folder / kind / (main.stem + end) for kind, end in extras.items()}
+            place = Destination.of_frame(
+                (first, second), out, f"{first.stem}.{suffix}", FOLDER_NAME
+            )
         else:
-            name = f"{first.stem}_disparity.{settings.format or FORMATS[0]}"
-            main = output_file(out, DEFAULT_FOLDER / name, settings.format)
-            paths = {k: main.with_name(f"{main.stem}_{k}{end}") for k, end in extras.items()}
-        pairs.append(Pair(first, second, source, rigs, {"disparity": main, **paths}))
+            name = f"{first.stem}_disparity.{suffix}"
+            place = Destination.of_file((first, second), out, name, settings.format)
+        pairs.append(Pair(first, second, source, rigs, place.files("disparity", extras), place))
     inputs = (path for pair in pairs for path in (pair.left, pair.right, pair.calibration) if path)
     check_not_inputs((x for pair in pairs for x in pair.outputs.values()), (left, right, *inputs))
+    for pair in pairs:
+        pair.destination.check_free()
     return pairs
 
 
@@ -98,26 +96,4 @@ def _images(left: Path, right: Path) -> list[tuple[Path, Path]]:
     if not left.is_dir():
         return [(left, right)]
     pairing = pair_folders(left, IMAGE_SUFFIXES, right, IMAGE_SUFFIXES)
-    for alone, lack in ((pairing.only_first, "right"), (pairing.only_second, "left")):
-        if alone:
-            log.warning(
-                "Skipping %d with no %s image of that name, as %s.", len(alone), lack, alone[0]
-            )
-    return pairing.pairs
-
-
-def _calibration_files(images: list[Path], given: Path | None) -> list[Path | None]:
-    if given is None or not given.is_dir():
-        return [given] * len(images)
-    if shared := find(given, *SHARED_CALIBRATIONS):
-        return [shared] * len(images)
-    files = files_in(given, (".txt", *OPENCV_SUFFIXES))
-    named, stems = dict(pair_files(images, files).pairs), {path.stem: path for path in files}
-    # KITTI's 000007.txt serves both 000007_10.png and 000007_11.png.
-    found = [named.get(image) or stems.get(image.stem.rpartition("_")[0]) for image in images]
-    if None in found:
-        raise InputError(
-            f"{given} has no calibration named like {images[found.index(None)].name}. "
-            "Add it, or give one file for all pairs."
-        )
-    return found
+    return paired_only(pairing, "left image", "right image")

@@ -4,9 +4,8 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from recon.batch.settings import check_map_settings
 from recon.errors import InputError
-
-FORMATS = ("pfm", "png", "npy")
 
 
 @dataclass(frozen=True)
@@ -27,9 +26,4 @@ class StereoSettings:
             raise InputError("--max-disparity must be 1 pixel or more.")
         if self.stages not in range(1, 5):
             raise InputError("--stages must be 1, 2, 3 or 4.")
-        if not self.max_megapixels >= 0.01:
-            raise InputError("--max-megapixels must be at least 0.01.")
-        if not 0 <= self.min_confidence <= 1:
-            raise InputError("--min-confidence must be between 0 and 1.")
-        if self.format not in (None, *FORMATS):
-            raise InputError(f"--format must be one of {', '.join(FORMATS)}.")
+        check_map_settings(self.max_megapixels, self.min_confidence, self.format)

@@ -1,5 +1,6 @@
 """`recon complete` and its functions, on a box before a wall, under a sky."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import laspy
@@ -9,6 +10,7 @@ from PIL import Image
 from scipy.interpolate import griddata
 
 from recon.completion.completer import DepthCompleter
+from recon.completion.frames import plan_frames
 from recon.completion.job import complete
 from recon.completion.settings import CompletionSettings
 from recon.errors import InputError
@@ -234,3 +236,25 @@ def test_a_result_past_the_pngs_end_is_reported(cli, files, monkeypatch):
 def test_an_empty_cloud_is_a_failure(cli, files):
     run = cli("complete", "image.png", "sparse.png", "--calib", "rig.txt", "--min-confidence", 1)
     assert run.status == 1 and "no cloud" in run.err and not list(files.glob("out/*.ply"))
+
+
+@pytest.mark.parametrize("options", [(), ("--out", "out")])
+def test_a_name_that_was_not_chosen_never_replaces_another_result(cli, frame, files, options):
+    (files / "b").mkdir()
+    write_depth(files / "b/sparse.png", 2 * frame.sparse)
+    assert [cli("complete", "image.png", "sparse.png", *options).status for _ in range(2)] == [0, 0]
+    first = (files / "out/sparse.png").read_bytes()
+    run = cli("complete", "image.png", "b/sparse.png", *options)
+    assert run.status == 2 and "--out out/sparse.png to replace it" in run.err
+    assert (files / "out/sparse.png").read_bytes() == first
+    assert cli("complete", "image.png", "b/sparse.png", "--out", "out/sparse.png").status == 0
+    assert (files / "out/sparse.png").read_bytes() != first
+
+
+def test_a_calibration_is_found_in_any_letter_case(files):
+    (files / "rig").mkdir()
+    (files / "rig/CALIB.TXT").write_text(PLAIN)
+    (frame,) = plan_frames(
+        *map(Path, ("image.png", "sparse.png", "a.png", "rig")), CompletionSettings()
+    )
+    assert frame.calibration.intrinsics[0, 2] == 101

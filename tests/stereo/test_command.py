@@ -36,7 +36,7 @@ def test_one_pair(cli, files, scene):
     run = cli("stereo", *files, "--fast")
     assert run.status == 0 and "out/left_disparity.pfm" in run.out
     assert np.median(abs(read_depth(Path("out/left_disparity.pfm")) - scene.disparity)) < 0.15
-    names = sorted(path.name.removeprefix("left_disparity") for path in Path("out").iterdir())
+    names = sorted(path.name.removeprefix("left_disparity") for path in Path("out").glob("[!.]*"))
     assert names == [".pfm", "_confidence.pfm", "_preview.jpg"]
 
 
@@ -163,3 +163,19 @@ def test_kitti_raw_cameras_rectify_to_the_stated_baseline(shared):
     raw, rectified = read_rigs(shared / "data/kitti-raw/2011_09_26/calib_cam_to_cam.txt")
     assert (raw.size, rectified.size) == ((512, 1392), (375, 1242))
     assert np.linalg.norm(raw.translation) == pytest.approx(-rectified.translation[0], abs=1e-3)
+
+
+def test_the_default_place_keeps_the_result_of_other_inputs(cli, files, scene):
+    for drive in "ab":
+        for side, path in zip("LR", files, strict=True):
+            Path(drive, side).mkdir(parents=True)
+            write_image(Path(drive, side, "0.png"), read_image(path)[:: 1 if drive == "a" else -1])
+    result = Path("out/disparity/0.pfm")
+    assert [cli("stereo", "a/L", "a/R", "--fast").status for _ in range(2)] == [0, 0]
+    first = result.read_bytes()
+    run = cli("stereo", "b/L", "b/R", "--fast", "--format", "png")
+    assert run.status == 2 and str(Path("a/L/0.png").resolve()) in run.err
+    assert result.read_bytes() == first
+    assert cli("stereo", "b/L", "b/R", "--fast", "--out", result.parent).status == 0
+    assert result.read_bytes() != first
+    assert cli("stereo", "a/L", "a/R", "--fast").status == 2

@@ -20,29 +20,8 @@ from recon.formats.scans import read_scan
 from recon.kernels.point_tree import PointTree
 
 TEST_NUMBERS = (
-    1,
-    4,
-    9,
-    10,
-    11,
-    12,
-    13,
-    15,
-    23,
-    24,
-    29,
-    32,
-    33,
-    34,
-    48,
-    49,
-    62,
-    75,
-    77,
-    110,
-    114,
-    118,
-)
+    1, 4, 9, 10, 11, 12, 13, 15, 23, 24, 29, 32, 33, 34, 48, 49, 62, 75, 77, 110, 114, 118
+)  # fmt: skip
 TEST_SCANS = tuple(f"scan{number}" for number in TEST_NUMBERS)
 THINNING_RADIUS, DISCARDED_FROM = 0.2, 20
 # Result points farther than this below and above the mask's box are no one's nearest.
