@@ -1,4 +1,4 @@
-"""What the `recon compare-*` commands share."""
+"""What the `recon compare-*` commands and `recon train mvs-ablations` share."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,6 +18,10 @@ ComparisonFolder = Annotated[
     ),
 ]
 VariantSteps = Annotated[int | None, typer.Option(help="Training steps for each variant.")]
+CostSize = Annotated[
+    tuple[int, int],
+    typer.Option(help="Size at which time and memory are measured.", metavar="HEIGHT WIDTH"),
+]
 
 
 def print_comparison(comparison: "Comparison") -> None:

@@ -1,5 +1,6 @@
-"""The memory that a network's tensors take, counted alike on every device."""
+"""The time that a network takes and the memory of its tensors, counted alike on every device."""
 
+import time
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -29,3 +30,18 @@ class TensorMemory(TorchFunctionMode):
             self._sizes.setdefault(result.untyped_storage(), result.untyped_storage().nbytes())
             self.peak = max(self.peak, sum(self._sizes.values()))
         return result
+
+
+def measure_cost(run: Callable[[], object], device: torch.device) -> dict[str, float]:
+    """The "megabytes" that the tensors of `run` take at a time, and the "seconds" of a second call.
+
+    `run` waits for the device. On one CPU thread they are processor seconds, which other programs
+    do not swell.
+    """
+    with TensorMemory() as memory:
+        run()
+    alone = device.type == "cpu" and torch.get_num_threads() == 1
+    clock = time.process_time if alone else time.perf_counter
+    began = clock()
+    run()
+    return {"seconds": clock() - began, "megabytes": memory.peak / 1e6}

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from recon.cli import training
-from recon.cli.comparison import ComparisonFolder, VariantSteps, print_comparison
+from recon.cli.comparison import ComparisonFolder, CostSize, VariantSteps, print_comparison
 from recon.cli.console import progress_bars
 from recon.cli.options import Device
 from recon.training.stereo.settings import StereoComparisonSettings
@@ -32,10 +32,7 @@ def command(
     crop: Annotated[
         tuple[int, int], typer.Option(help="Size of the samples.", metavar="HEIGHT WIDTH")
     ] = USUAL.data.crop,
-    cost_size: Annotated[
-        tuple[int, int],
-        typer.Option(help="Size at which time and memory are measured.", metavar="HEIGHT WIDTH"),
-    ] = USUAL.cost_size,
+    cost_size: CostSize = USUAL.cost_size,
     seed: training.Seed = USUAL.training.seed,
     device: Device = USUAL.training.device,
 ) -> None:

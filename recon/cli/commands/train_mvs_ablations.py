@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from recon.cli import training
-from recon.cli.console import progress_bars, results
+from recon.cli.comparison import ComparisonFolder, CostSize, VariantSteps, print_comparison
+from recon.cli.console import progress_bars
 from recon.cli.options import Device
 from recon.training.mvs.settings import AblationSettings
 
@@ -15,9 +16,7 @@ USUAL = AblationSettings()
 
 
 def command(
-    out: Annotated[
-        Path, typer.Option(help="Folder for the table and the runs, which resume.", metavar="DIR")
-    ] = Path("out/mvs-ablations"),
+    out: ComparisonFolder = Path("out/mvs-ablations"),
     variant: Annotated[
         list[str] | None,
         typer.Option(help=f"Only this one; repeatable: {', '.join(USUAL.variants)}."),
@@ -26,15 +25,12 @@ def command(
         list[Path] | None,
         typer.Option(help="DTU's training set or BlendedMVS, not generated scenes.", metavar="DIR"),
     ] = None,
-    steps: Annotated[int | None, typer.Option(help="For each variant.")] = USUAL.training.steps,
+    steps: VariantSteps = USUAL.training.steps,
     batch: Annotated[int | None, typer.Option(help="Samples in a step.")] = USUAL.data.batch,
     crop: Annotated[
         tuple[int, int] | None, typer.Option(help="Size of the samples.", metavar="HEIGHT WIDTH")
     ] = USUAL.data.crop,
-    cost_size: Annotated[
-        tuple[int, int],
-        typer.Option(help="Size at which time and memory are measured.", metavar="HEIGHT WIDTH"),
-    ] = USUAL.cost_size,
+    cost_size: CostSize = USUAL.cost_size,
     seed: training.Seed = USUAL.training.seed,
     device: Device = USUAL.training.device,
 ) -> None:
@@ -49,6 +45,4 @@ def command(
 
     with progress_bars() as progress:
         comparison = ablate_mvs(out, settings, progress)
-    if comparison.leads:
-        results.print(comparison.to_markdown())
-        results.print(f"Table  {comparison.path}")
+    print_comparison(comparison)

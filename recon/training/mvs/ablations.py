@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from recon.training.mvs.job import build_task, open_data
 from recon.training.mvs.samples import Sample
 from recon.training.mvs.scoring import as_model, score_samples
 from recon.training.mvs.settings import AblationSettings
-from recon.training.tensor_memory import TensorMemory
+from recon.training.tensor_memory import measure_cost
 
 VALIDATION_SAMPLES = 48
 COLUMNS = {
@@ -63,11 +62,12 @@ def view_cost(model: DepthModel, sample: Sample, size: tuple[int, int]) -> dict[
     features = model.describe(image)
     chosen = itertools.islice(itertools.cycle(cameras), MvsSettings.sources)
     sources = [Described(features, camera) for camera in chosen]
-    began = time.perf_counter()
-    with TensorMemory() as memory:
+
+    def run() -> None:
         model.match(Described(model.describe(image), reference), sources, *sample.depth_range)
-    megabytes = (memory.peak + len(sources) * features.nbytes) / 1e6
-    return {"seconds": time.perf_counter() - began, "megabytes": megabytes}
+
+    cost = measure_cost(run, model.device)
+    return cost | {"megabytes": cost["megabytes"] + len(sources) * features.nbytes / 1e6}
 
 
 def _labels(name: str) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """`recon compare-stereo`: each published network, plain and cascaded, under one small budget."""
 
 import functools
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from recon.training.comparison import Comparison, Variant, compare
 from recon.training.loop import Task
 from recon.training.stereo.job import build_task, open_data, score_samples
 from recon.training.stereo.settings import StereoComparisonSettings
-from recon.training.tensor_memory import TensorMemory
+from recon.training.tensor_memory import measure_cost
 
 VALIDATION_SAMPLES = 48
 COLUMNS = {"epe": "EPE px", "bad3": "bad3 %", "seconds": "Pair s", "megabytes": "Pair MB"}
@@ -48,20 +47,9 @@ def compare_stereo(
 
 
 def pair_cost(network: StereoNet, device: torch.device, size: tuple[int, int]) -> dict[str, float]:
-    """The seconds for a pair of `size` over the papers' range, and the most that its tensors take
-    at a time. On one CPU thread they are processor seconds, which other programs do not swell."""
-    images = torch.rand(2, 1, 3, *size, device=device)
-    alone = device.type == "cpu" and torch.get_num_threads() == 1
-    clock = time.process_time if alone else time.perf_counter
-
-    def run() -> float:
-        began = clock()
-        network(*images, StereoNetSettings.max_disparity)[-1].disparity.cpu()
-        return clock() - began
-
-    with TensorMemory() as memory:
-        run()
-    return {"seconds": run(), "megabytes": memory.peak / 1e6}
+    """Of a pair of `size`, over the papers' range."""
+    images, limit = torch.rand(2, 1, 3, *size, device=device), StereoNetSettings.max_disparity
+    return measure_cost(lambda: network(*images, limit)[-1].disparity.cpu(), device)
 
 
 def _labels(variant: StereoNetSettings) -> dict[str, str]:
