@@ -33,7 +33,9 @@ def frame_workers(
         torch.set_num_threads(threads // count)
         numba.set_num_threads(max(1, kernel_threads // count))
 
-    pool = ThreadPoolExecutor(count if side_by_side else MAX_WORKERS, initializer=take_share)
+    pool = ThreadPoolExecutor(
+        count if side_by_side else max(most, MAX_WORKERS), initializer=take_share
+    )
     try:
         yield pool, nullcontext() if side_by_side else threading.Lock()
     finally:

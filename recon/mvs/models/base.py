@@ -44,8 +44,12 @@ class DepthModel(Protocol):
 
 
 def image_tensor(image: np.ndarray, device: torch.device) -> torch.Tensor:
+    return as_batch(torch.from_numpy(image).to(device))
+
+
+def as_batch(image: torch.Tensor) -> torch.Tensor:
     """(H, W, 3) uint8 to (1, 3, H, W) in 0 to 1, channels-last."""
-    return torch.from_numpy(image).to(device)[None].movedim(-1, 1).float().div_(255)
+    return image[None].movedim(-1, 1).float().div_(255)
 
 
 def transfer_tensor(reference: Camera, sources: Sequence[Camera]) -> torch.Tensor:

@@ -8,11 +8,12 @@ import torch.nn.functional as F
 
 from recon.formats.weights import Weights
 from recon.kernels.maps import pad_to_multiple
-from recon.mvs.models.base import DepthMaps, Described, image_tensor, transfer_tensor
+from recon.mvs.models.base import DepthMaps, Described, as_batch, transfer_tensor
 from recon.networks.cascade.features import SIZE_MULTIPLE
 from recon.networks.cascade.network import PLANE_STEP, Cascade, planes_between
 from recon.networks.pyramid import Pyramid
 from recon.networks.warps import disparity_scale, disparity_warps
+from recon.runner import Groups, Runner
 from recon.scene.camera import Camera
 
 MAX_SHIFT = 1.5  # The widest search, in image diagonals: past it, views no longer overlap.
@@ -28,16 +29,16 @@ class CascadeModel:
         self.weights, self.device = weights, device
         self.stages, self.keep_stages = stages, keep_stages
         self.bytes_a_pixel = (250, 250, 350, 700)[stages - 1]
-        self.network = Cascade().eval()
-        weights.load_into(self.network, self.name)
-        self.network.to(device)
+        network = Cascade()
+        weights.load_into(network, self.name)
+        self.runner = Runner(network, device)
 
     def working_camera(self, camera: Camera, max_size: int) -> Camera:
         return camera.limited_to(max_size)
 
     def describe(self, image: np.ndarray) -> Pyramid:
-        padded = pad_to_multiple(image_tensor(image, self.device), SIZE_MULTIPLE)
-        return self.network.features(padded, self.stages)
+        levels = self.runner.run(_describe, [[torch.from_numpy(image)]], self.stages)
+        return Pyramid(levels[: self.stages], levels[self.stages :])
 
     def match(
         self, reference: Described, sources: Sequence[Described], near: float, far: float
@@ -48,27 +49,40 @@ class CascadeModel:
         low = scale.item() / far
         widest = max(MAX_SHIFT * float(np.hypot(*size)), 16 * PLANE_STEP)
         high = min(scale.item() / max(near, far * 1e-9), low + widest)
-        estimates, _ = self.network(
-            reference.features,
-            [source.features for source in sources],
-            disparity_warps(transfers, scale).to(self.device),
-            planes_between(low, high).to(self.device),
-        )
-
-        def depth(disparity: torch.Tensor, stride: int = 1) -> np.ndarray:
-            return scale.item() / _at_size(disparity, size, stride).clip(MIN_DISPARITY)
-
-        stage_stride = 1 if self.keep_stages else 4
-        return DepthMaps(
-            depth(estimates[-1].upsampled),
-            _at_size(estimates[-1].confidence.sigmoid(), size),
-            [depth(estimate.upsampled, stage_stride) for estimate in estimates],
-        )
+        search = disparity_warps(transfers, scale), planes_between(low, high), scale.float()
+        groups = search, *reference.features, *(source.features.matching for source in sources)
+        maps = self.runner.run(_match, groups, size, 1 if self.keep_stages else 4, to_host=True)
+        depth, confidence, *stages = (x.numpy() for x in maps)
+        return DepthMaps(depth, confidence, stages)
 
 
-def _at_size(x: torch.Tensor, size: tuple[int, int], stride: int = 1) -> np.ndarray:
+def _describe(network: Cascade, groups: Groups, stages: int) -> list[torch.Tensor]:
+    ((image,),) = groups
+    context, matching = network.features(pad_to_multiple(as_batch(image), SIZE_MULTIPLE), stages)
+    return context + matching
+
+
+def _match(
+    network: Cascade, groups: Groups, size: tuple[int, int], stage_stride: int
+) -> list[torch.Tensor]:
+    """Depth, confidence, and each stage's depth."""
+    (warps, planes, scale), context, own, *others = map(list, groups)
+    sources = [Pyramid([], matching) for matching in others]
+    estimates, _ = network(Pyramid(context, own), sources, warps, planes)
+
+    def depth(disparity: torch.Tensor, stride: int = 1) -> torch.Tensor:
+        return scale / _at_size(disparity, size, stride).clamp(min=MIN_DISPARITY)
+
+    return [
+        depth(estimates[-1].upsampled),
+        _at_size(estimates[-1].confidence.sigmoid(), size).contiguous(),
+        *(depth(estimate.upsampled, stage_stride) for estimate in estimates),
+    ]
+
+
+def _at_size(x: torch.Tensor, size: tuple[int, int], stride: int = 1) -> torch.Tensor:
     """A (1, 1, h, w) map of the padded image, as (H/stride, W/stride) of the image itself."""
     padded = tuple((side + -side % SIZE_MULTIPLE) // stride for side in size)
     if x.shape[2:] != padded:
         x = F.interpolate(x, padded, mode="bilinear")
-    return x[0, 0, : -(-size[0] // stride), : -(-size[1] // stride)].cpu().numpy()
+    return x[0, 0, : -(-size[0] // stride), : -(-size[1] // stride)]
