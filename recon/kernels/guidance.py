@@ -1,5 +1,6 @@
 """DFU's confidence-aware guidance, whose filters mix six fixed Fourier-Bessel bases per pixel."""
 
+import functools
 from typing import Any, Protocol
 
 import numba
@@ -79,10 +80,17 @@ def filter_adaptively(x: torch.Tensor, coefficients: torch.Tensor) -> torch.Tens
     """(B, C, H, W) under the M filters of (B, 6M, H, W), to (B, MC, H, W), filter by filter."""
     height, width = x.shape[2:]
     coefficients = coefficients.movedim(1, -1).unflatten(-1, (-1, len(BASES)))
-    taps = coefficients @ coefficients.new_tensor(BASES)  # (B, H, W, M, 9)
+    taps = coefficients @ _bases(x.device, coefficients.dtype)  # (B, H, W, M, 9)
     wide = F.pad(x.movedim(1, -1), (0, 0, 1, 1, 1, 1))
     shifted = [wide[:, i : i + height, j : j + width] for i in range(3) for j in range(3)]
     return (taps @ torch.stack(shifted, 3)).flatten(3).movedim(-1, 1)
+
+
+@functools.cache
+def _bases(device: torch.device, dtype: torch.dtype) -> torch.Tensor:
+    """Made once, since a CUDA graph cannot copy from the CPU."""
+    with torch.inference_mode(False):
+        return torch.tensor(BASES, dtype=dtype, device=device)
 
 
 def _convolve(x: torch.Tensor, layer: nn.Conv2d) -> np.ndarray:

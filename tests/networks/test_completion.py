@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -10,7 +10,6 @@ from recon.networks.completion.dfu import Guidance
 from recon.networks.completion.guidenet import GuidedConvolution
 from recon.networks.completion.loading import (
     load_completion_network,
-    save_completion_network,
     start_from_host,
 )
 from recon.networks.completion.network import CompletionNetwork
@@ -150,7 +149,7 @@ def test_the_shipped_network_recovers_a_scene_better_than_the_prefill():
 
 def test_a_saved_network_is_rebuilt_from_its_file(tmp_path):
     network, (image, sparse, _) = shaken(VARIANTS[-1]), frames()
-    save_completion_network(tmp_path / "net.safetensors", network)
+    write_weights(tmp_path / "net.safetensors", network, "completion", asdict(network.settings))
     loaded = load_completion_network(tmp_path / "net.safetensors")
     assert loaded.settings == network.settings
     torch.testing.assert_close(loaded(image, sparse), network(image, sparse))

@@ -1,6 +1,5 @@
 import json
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from recon.errors import InputError
 from recon.networks.completion.loading import load_completion_network
 from recon.training.comparison import Row, Variant, compare
 from recon.training.completion import comparison as completion_comparison
-from recon.training.completion.generated import Scene
+from recon.training.completion.frames import Frame, PackedFrame
 from recon.training.loop import Task
 from recon.training.settings import TrainingSettings
 
@@ -77,9 +76,9 @@ def test_another_budget_is_refused_and_the_table_kept(tmp_path, change):
 def test_the_completion_command_compares_four_variants_of_a_host(cli, tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     depth = np.tile(np.linspace(4, 9, 96, dtype=np.float32), (64, 1))
-    view = SimpleNamespace(image=rng.integers(255, size=(64, 96, 3), dtype=np.uint8), depth=depth)
-    scene = Scene(view)
-    frames = [scene.frame(rng)]
+    image = rng.integers(255, size=(64, 96, 3), dtype=np.uint8)
+    frames = [Frame(image, depth * (rng.random(depth.shape) < 0.03), depth)]
+    scene = [PackedFrame(frames[0], rng, generated=True)]
     monkeypatch.setattr(completion_comparison, "scene_maker", lambda *_: lambda _: scene)
     monkeypatch.setattr(completion_comparison, "validation_frames", lambda: frames)
     options = ("--hosts", "Slim", "--batch", 1, "--layers", 2, "--steps", 2)

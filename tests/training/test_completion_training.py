@@ -9,14 +9,18 @@ from recon.errors import InputError
 from recon.formats.depth_maps import read_depth, write_depth
 from recon.formats.images import write_image
 from recon.networks.completion.loading import load_completion_network
+from recon.networks.completion.network import CompletionNetwork
 from recon.networks.completion.settings import CompletionNetworkSettings
 from recon.training.completion import generated
-from recon.training.completion.frames import Frame, random_crop
+from recon.training.completion.frames import Frame, PackedFrame, random_crops
 from recon.training.completion.job import train_completion
 from recon.training.completion.kitti import find_frames
 from recon.training.completion.labelling import label_drive
-from recon.training.completion.scanner import Scanner, confirmed_by_stereo
+from recon.training.completion.objective import completion_loss
+from recon.training.completion.scanner import Scanner, confirmed_by_stereo, nearest
 from recon.training.completion.settings import CompletionDataSettings
+from recon.training.completion.variation import varied, warped
+from recon.training.loop import seeded
 from recon.training.scenes import render as rendering
 from recon.training.scenes.render import look_at, render
 from recon.training.scenes.roads import Road, random_road
@@ -135,30 +139,59 @@ def test_bad_input_is_named_before_training(cli, tmp_path, monkeypatch, options,
 def test_crops_keep_their_maps_in_line_and_lose_their_units(size):
     depth = np.random.default_rng(0).integers(1, 255, (80, 100)).astype(np.float32)
     image, sparse = np.dstack([depth] * 3).astype(np.uint8), depth * (depth > 200)
-    for seed in range(4):
-        metres, millimetres = (
-            random_crop(
-                Frame(image, sparse * unit, depth * unit), size, np.random.default_rng(seed)
-            )
-            for unit in (1, 1000)
-        )
-        assert metres.shape == (6, *size)
-        np.testing.assert_allclose(metres, millimetres, rtol=1e-5)
-        np.testing.assert_allclose(
-            metres[4] * sparse[sparse > 0].mean(), 255 * metres[0], rtol=1e-5
-        )
+
+    def crops(unit):
+        rng = np.random.default_rng(0)
+        frame = PackedFrame(Frame(image, sparse * unit, depth * unit), rng, generated=False)
+        return random_crops([frame] * 4, size, rng)
+
+    (images, metres, _), (_, millimetres, _) = crops(1), crops(1000)
+    assert metres.shape == (4, 3, *size)
+    np.testing.assert_allclose(metres, millimetres, rtol=1e-3)
+    np.testing.assert_allclose(metres[:, 1] * sparse[sparse > 0].mean(), images[..., 0], rtol=2e-3)
+
+
+def test_varied_frames_keep_their_picture_and_maps_in_line():
+    near = np.tile(np.arange(160) < 50, (96, 1))
+    depth, rng = np.where(near, 8, 12).astype(np.float32), np.random.default_rng(0)
+    image = np.dstack([20 + 150 * near] * 3).astype(np.uint8)
+    frame = Frame(image, depth * (rng.random(depth.shape) < 0.1), depth)
+    frames = [PackedFrame(warped(frame, rng), rng, generated=False) for _ in range(12)]
+    assert len({frame.image.shape for frame in frames}) > 3
+    with seeded(0):
+        crops = varied(random_crops(frames, (128, 224), rng))
+    sides = set()
+    for picture, sparse, truth, _ in zip(*crops, strict=True):
+        known, grey = truth[0] > 0, picture.mean(0)
+        is_near = truth[0] < (truth.max() + truth[0][known].min()) / 2
+        assert ((grey > grey[known].mean()) == is_near)[known].float().mean() > 0.96
+        assert (sparse == truth)[sparse > 0].float().mean() > 0.98
+        sides.add(bool(known[:, :32].float().mean() > 0.3))
+    assert sides == {False, True}
+
+
+def test_a_step_reads_no_value_and_copies_nothing_from_the_cpu():
+    """Either would break a CUDA graph."""
+    network = CompletionNetwork()
+    batch = torch.ones(2, 64, 64, 3).byte(), torch.rand(2, 3, 64, 64).half(), torch.ones(2) > 0
+    completion_loss(network, batch)
+    with torch.profiler.profile() as profile:
+        completion_loss(network, batch)["loss"].backward()
+    called = {event.name for event in profile.events()}
+    assert "aten::convolution" in called
+    assert not called & {"aten::lift_fresh", "aten::item", "aten::nonzero"}
 
 
 def test_points_are_seen_past_edges_and_the_truth_leaves_them_out():
     world = build_world([Solid((0, 0, 31), (99, 99, 1)), Solid((0, 0.6, 9), (1, 0.5, 1))])
     camera = look_at((0, 0, 0), (0, 0, 1), 700, (160, 400))
-    road = Road(world, camera, np.ones(2), np.full(2, 200), np.zeros(2, bool))
+    road = Road(world, camera, np.ones(2), np.full(2, 200), np.zeros(2, bool), np.zeros(2))
     rng, exact = np.random.default_rng(0), render(world, camera).depth
     scanner = Scanner(road, rng)
     scanner.mount = np.array([0.5, -0.3, -0.3])
     scan = scanner.scan()
     sparse = project_scan(scan.points, camera)
-    truth = confirmed_by_stereo(scanner.accumulate(scan), exact, rng)
+    truth = confirmed_by_stereo(nearest(sparse, scanner.neighbours()), exact, rng)
     assert np.median(np.abs(sparse - exact)[sparse > 0]) < 0.05
     assert ((sparse > 25) & (exact < 11)).sum() > 100
     assert ((truth > 25) & (exact < 11)).sum() == 0 and (truth > 0).sum() > 2 * (sparse > 0).sum()

@@ -49,6 +49,10 @@ def command(
     real_share: Annotated[
         float, typer.Option(help="Share of the samples that come from --data.")
     ] = DATA.real_share,
+    pool: Annotated[int, typer.Option(help="Generated scenes held in memory.")] = DATA.scenes,
+    crops_per_scene: Annotated[
+        int, typer.Option(help="Samples from each generated scene; more spare the CPU.")
+    ] = DATA.crops_per_scene,
     optimiser: training.Optimiser = LOOP.optimiser,
     rate: training.Rate = LOOP.rate,
     averaging: training.Averaging = LOOP.averaging,
@@ -66,7 +70,7 @@ def command(
     settings = TrainingSettings(
         steps, minutes, optimiser, rate, averaging, validate_every, seed, device, compile
     )
-    samples = CompletionDataSettings(batch, crop, real_share)
+    samples = CompletionDataSettings(batch, crop, real_share, pool, crops_per_scene)
 
     from recon.formats.weights import weights_path
     from recon.networks.completion.loading import MODEL, load_completion_network

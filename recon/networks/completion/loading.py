@@ -1,12 +1,11 @@
-"""Completion networks to and from weights files, which carry their settings."""
+"""Completion networks from weights files, which carry their settings."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 from torch import nn
 
 from recon.errors import InputError
-from recon.formats.weights import Weights, read_weights, shipped_weights, write_weights
+from recon.formats.weights import Weights, read_weights, shipped_weights
 from recon.networks.completion.network import CompletionNetwork
 from recon.networks.completion.settings import CompletionNetworkSettings
 
@@ -19,10 +18,6 @@ def load_completion_network(path: str | Path | None = None) -> CompletionNetwork
     network = CompletionNetwork(_stored_settings(weights))
     weights.load_into(network, MODEL)
     return network.eval()
-
-
-def save_completion_network(path: str | Path, network: CompletionNetwork) -> None:
-    write_weights(Path(path), network, MODEL, asdict(network.settings))
 
 
 def start_from_host(network: CompletionNetwork, trained: CompletionNetwork) -> None:

@@ -17,8 +17,8 @@ from recon.training.completion.comparison_settings import (
     SMALL_BUDGET,
     CompletionComparisonSettings,
 )
-from recon.training.completion.frames import random_crop
-from recon.training.completion.generated import scene_maker, validation_frames
+from recon.training.completion.frames import random_crops
+from recon.training.completion.generated import draw_frame, scene_maker, validation_frames
 from recon.training.completion.objective import completion_loss, score_frames
 from recon.training.loop import Batch, Task
 from recon.training.pool import Pool
@@ -42,9 +42,8 @@ def compare_completion(
     roads = functools.cache(validation_frames)
 
     def batch(rng: np.random.Generator, step: int) -> Batch:
-        frames = (pool.draw(rng, step).frame(rng) for _ in range(settings.batch))
-        crops = np.stack([random_crop(frame, settings.crop, rng) for frame in frames])
-        return torch.from_numpy(crops), torch.ones(len(crops), dtype=torch.bool)
+        frames = [draw_frame(pool, rng, step) for _ in range(settings.batch)]
+        return random_crops(frames, settings.crop, rng)
 
     def validate(network: CompletionNetwork, device: torch.device) -> dict[str, float]:
         return score_frames(network, roads(), device)

@@ -1,48 +1,30 @@
 """Generated frames: roads under a scanner, and any scene under scattered points or holed maps."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 
 import cv2
 import numpy as np
 
 from recon.completion.projection import project_scan
-from recon.training.completion.frames import Frame
-from recon.training.completion.scanner import Scan, Scanner, blobs, confirmed_by_stereo
+from recon.training.completion.frames import Frame, PackedFrame
+from recon.training.completion.scanner import Scanner, blobs, confirmed_by_stereo, nearest
+from recon.training.pool import Pool
 from recon.training.scenes.layouts import NEAREST_TRUTH, log_uniform, random_cluster, random_street
-from recon.training.scenes.render import RenderedView, render
+from recon.training.scenes.render import render
 from recon.training.scenes.roads import random_road
 from recon.training.scenes.textures import random_textures, sample_photos
 
 ROAD_SHARE = 0.8
-TEXTURE_GROUPS = 16
+ROAD_FRAMES, INDOOR_FRAMES = 4, 8  # Measurements of each picture.
+TEXTURE_GROUPS = 24
 VALIDATION_SEED, VALIDATION_ROADS = 2**40, 6
 FARTHEST_ON_ROAD, FARTHEST_INDOORS = 90.0, 8.5
 # How often a road is measured by every ring, every second, every fourth, or by scattered points.
-RING_STEPS = {1: 0.84, 2: 0.04, 4: 0.08, 0: 0.04}
+RING_STEPS = {1: 0.82, 2: 0.04, 4: 0.08, 0: 0.06}
 
 
-@dataclass(frozen=True, eq=False)
-class Scene:
-    """A picture from which frames with different measurements can be drawn."""
-
-    view: RenderedView  # Its depth is 0 where it is not to be learned.
-    scan: Scan | None = None
-    accumulated: np.ndarray | None = None
-
-    def frame(self, rng: np.random.Generator, step: int | None = None) -> Frame:
-        image, exact = self.view.image, self.view.depth
-        if self.scan is None or self.accumulated is None:
-            measure = _scattered if rng.random() < 0.6 else _holed
-            return Frame(image, measure(exact, rng), exact)
-        truth = confirmed_by_stereo(self.accumulated, exact, rng)
-        if step is None:
-            step = rng.choice(list(RING_STEPS), p=list(RING_STEPS.values()))
-        if step == 0:
-            return Frame(image, _scattered(truth, rng, 5), truth, exact)
-        kept = self.scan.rings % step == rng.integers(step)
-        return Frame(image, project_scan(self.scan.points[kept], self.view.camera), truth, exact)
+Scene = list[PackedFrame]  # One picture under several measurements.
 
 
 def scene_maker(seed: int, cuda: bool = False) -> Callable[[np.random.Generator], Scene]:
@@ -54,35 +36,59 @@ def scene_maker(seed: int, cuda: bool = False) -> Callable[[np.random.Generator]
         return random_textures(np.random.default_rng(seed), TEXTURE_GROUPS, photos)
 
     def make(rng: np.random.Generator) -> Scene:
-        draw = road_scene if rng.random() < ROAD_SHARE else indoor_scene
-        return draw(rng, textures(), cuda)
+        if rng.random() < ROAD_SHARE:
+            steps = rng.choice(list(RING_STEPS), ROAD_FRAMES, p=list(RING_STEPS.values()))
+            frames = road_frames(rng, textures(), steps, cuda)
+        else:
+            frames = indoor_frames(rng, textures(), cuda)
+        return [PackedFrame(frame, rng, generated=True) for frame in frames]
 
     return make
 
 
-def validation_frames() -> list[Frame]:
+def draw_frame(pool: Pool[Scene], rng: np.random.Generator, step: int) -> PackedFrame:
+    scene = pool.draw(rng, step)
+    return scene[rng.integers(len(scene))]
+
+
+def validation_frames(cuda: bool = False) -> list[Frame]:
     """Roads under all the rings, the same for every run and in none's training data."""
     rng = np.random.default_rng(VALIDATION_SEED)
     textures = random_textures(rng, 3)
-    return [road_scene(rng, textures).frame(rng, 1) for _ in range(VALIDATION_ROADS)]
+    return [next(road_frames(rng, textures, [1], cuda)) for _ in range(VALIDATION_ROADS)]
 
 
-def road_scene(rng: np.random.Generator, textures: np.ndarray, cuda: bool = False) -> Scene:
+def road_frames(
+    rng: np.random.Generator, textures: np.ndarray, steps: Iterable[int], cuda: bool = False
+) -> Iterator[Frame]:
+    """One road under a new scan for each of `steps`, which are keys of `RING_STEPS`."""
     road = random_road(rng, textures)
     view, scanner = render(road.world, road.camera, cuda=cuda), Scanner(road, rng)
     view.depth[view.depth > FARTHEST_ON_ROAD] = 0
-    scan = scanner.scan()
-    return Scene(view, scan, scanner.accumulate(scan))
+    neighbours = scanner.neighbours()
+    for step in steps:
+        scan = scanner.scan()
+        sparse = project_scan(scan.points, view.camera)
+        truth = confirmed_by_stereo(nearest(sparse, neighbours), view.depth, rng)
+        if step == 0:
+            sparse = _scattered(truth, rng, 5)
+        elif step > 1:
+            sparse = project_scan(scan.points[scan.rings % step == rng.integers(step)], view.camera)
+        yield Frame(view.image, sparse, truth, view.depth)
 
 
-def indoor_scene(rng: np.random.Generator, textures: np.ndarray, cuda: bool = False) -> Scene:
+def indoor_frames(
+    rng: np.random.Generator, textures: np.ndarray, cuda: bool = False
+) -> Iterator[Frame]:
     if rng.random() < 0.5:
         layout = random_cluster(rng, textures, 1)
     else:
         layout = random_street(rng, textures, 1, from_car=False)
     view = render(layout.world, layout.cameras[0], cuda=cuda)
     view.depth[(view.depth < NEAREST_TRUTH) | (view.depth > FARTHEST_INDOORS)] = 0
-    return Scene(view)
+    for _ in range(INDOOR_FRAMES):
+        measure = _scattered if rng.random() < 0.55 else _holed
+        yield Frame(view.image, measure(view.depth, rng), view.depth)
 
 
 def _scattered(depth: np.ndarray, rng: np.random.Generator, boost: float = 1) -> np.ndarray:

@@ -17,17 +17,20 @@ from recon.networks.completion.network import CompletionNetwork
 from recon.networks.completion.settings import CompletionNetworkSettings
 from recon.progress import Progress, silent
 from recon.runtime import choose_device
-from recon.training.completion.frames import Frame, random_crop
-from recon.training.completion.generated import scene_maker, validation_frames
+from recon.training.completion.frames import Frame, PackedFrame, random_crops
+from recon.training.completion.generated import Scene, draw_frame, scene_maker, validation_frames
 from recon.training.completion.kitti import StoredFrame, find_frames
 from recon.training.completion.objective import completion_loss, score_frames
 from recon.training.completion.settings import CompletionDataSettings
+from recon.training.completion.variation import warped
 from recon.training.loop import Batch, Task, TrainingResult, seeded, train
 from recon.training.pool import Pool
 from recon.training.settings import TrainingSettings
 
 CACHED_FRAMES = 128
-UPRIGHT_EVERY = 4  # Every so many steps the crops stand upright, to show near and far together.
+REAL_POOL, CROPS_PER_REAL_FRAME = 64, 8
+# Crops lower than this stand upright every so many steps, to show near and far together.
+TALL_CROP, UPRIGHT_EVERY = 192, 4
 
 
 def train_completion(
@@ -60,7 +63,7 @@ def train_completion(
     generated_validation = functools.cache(validation_frames)
 
     def validate(network: CompletionNetwork, device: torch.device) -> dict[str, float]:
-        frames = map(read, held_out) if held_out else generated_validation()
+        frames = map(read, held_out) if held_out else generated_validation(cuda)
         return score_frames(network, frames, device)
 
     task = Task(
@@ -72,6 +75,7 @@ def train_completion(
         validate,
         {"real frames": _summary(real), "crop": data.crop},
         start,
+        replayable=learner.settings.host == "slim",
     )
     return train(task, out, settings, progress)
 
@@ -118,22 +122,22 @@ def _batches(
     seed: int,
     cuda: bool,
 ) -> Callable[[np.random.Generator, int], Batch]:
-    generated_share = 1 - data.real_share if real else 1
-    pool = None
-    if generated_share > 0:
-        new_per_step = generated_share * data.batch / data.crops_per_scene
-        pool = Pool(scene_maker(seed, cuda), data.scenes, new_per_step, seed)
+    real_share = data.real_share if real else 0
+    upright = data.crop[0] < TALL_CROP
+
+    def vary(rng: np.random.Generator) -> Scene:
+        frame = warped(read(real[int(rng.integers(len(real)))]), rng)
+        return [PackedFrame(frame, rng, generated=False)]
+
+    pools = {True: Pool(vary, REAL_POOL, real_share * data.batch / CROPS_PER_REAL_FRAME, seed)}
+    if real_share < 1:
+        new_per_step = (1 - real_share) * data.batch / data.crops_per_scene
+        pools[False] = Pool(scene_maker(seed, cuda), data.scenes, new_per_step, seed)
 
     def batch(rng: np.random.Generator, step: int) -> Batch:
-        size = data.crop[::-1] if step % UPRIGHT_EVERY == UPRIGHT_EVERY - 1 else data.crop
-        generated = (np.arange(data.batch) + rng.random()) / data.batch < generated_share
-        frames = (
-            pool.draw(rng, step).frame(rng)
-            if pool and flag
-            else read(real[int(rng.integers(len(real)))])
-            for flag in generated
-        )
-        crops = np.stack([random_crop(frame, size, rng) for frame in frames])
-        return torch.from_numpy(crops), torch.from_numpy(generated)
+        turned = upright and step % UPRIGHT_EVERY == UPRIGHT_EVERY - 1
+        are_real = (np.arange(data.batch) + rng.random()) / data.batch < real_share
+        frames = [draw_frame(pools[is_real], rng, step) for is_real in are_real.tolist()]
+        return random_crops(frames, data.crop[::-1] if turned else data.crop, rng)
 
     return batch

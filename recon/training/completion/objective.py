@@ -7,67 +7,65 @@ import torch
 import torch.nn.functional as F
 
 from recon.evaluation.datasets.kitti import completion_errors
-from recon.kernels.maps import local_maximum, pad_to_multiple
+from recon.kernels.maps import pad_to_multiple
 from recon.networks.completion.network import CompletionNetwork
 from recon.training.completion.frames import Frame
-from recon.training.effects import photograph, smooth_noise, uniform
+from recon.training.completion.variation import varied
 
 FEWEST_POINTS = 8
-NEAR_POINT, FAR_WEIGHT = 9, 0.02  # Pixels farther than this from any point count only this much.
-LARGEST_ERROR = 3.0  # In units of the frame's mean depth.
+# What a pixel counts for: anywhere, and in addition within so many cells of a point's cell.
+CELL, FAR_WEIGHT, NEAR_WEIGHTS = 8, 0.02, {1: 0.5, 4: 0.5}
 EARLY_WEIGHT = 0.3
-# A crop's errors weigh less once its RMSE passes this share of the mean depth. Otherwise the few
-# crops with very sparse input would decide each step.
+EXACT_TOLERANCE = 0.02  # Within this share, measured truth alone decides.
+# Errors below are in units of the frame's mean depth.
+LARGEST_ERROR = 3.0
+# RMSE is scored on whole frames. A crop stands for this share of one, beside a usual rest; its own
+# RMSE would forgive the rare, large errors that make up most of a frame's.
+CROP_SHARE, USUAL_RMSE = 0.25, 0.04
+# A crop's errors weigh less once its RMSE passes this. Otherwise the few crops with very sparse
+# input would decide each step.
 HARD_CROP = 0.1
 
 
 def completion_loss(
     network: CompletionNetwork, batch: Sequence[torch.Tensor]
 ) -> dict[str, torch.Tensor]:
-    """`batch` is (B, 6, H, W) from `random_crop`, and (B,) whether each crop is generated."""
-    crops, generated = batch
-    image, sparse, truth, exact = crops.split([3, 1, 1, 1], 1)
-    with torch.autocast(image.device.type, enabled=False):
-        image = torch.where(generated[:, None, None, None], _weathered(image), image)
-        image = photograph(image[:, None])[:, 0]
+    """`batch` is from `random_crops`."""
+    image, sparse, truth, exact = varied(batch)
     *early, final = network(image, sparse)
-    known = (sparse > 0).float()
-    usable = known.sum((1, 2, 3), keepdim=True) >= FEWEST_POINTS
-    nearness = usable * (FAR_WEIGHT + local_maximum(known, NEAR_POINT))
+    nearness = _nearness((sparse > 0).float())
+    on_truth, on_exact = (_summing_to_one(nearness * (target > 0)) for target in (truth, exact))
 
-    def mean(values: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        weight = nearness * (target > 0)
-        return (values * weight).sum((1, 2, 3)) / (weight.sum((1, 2, 3)) + 1)
+    def mean(values: torch.Tensor, weight: torch.Tensor = on_truth) -> torch.Tensor:
+        return (values * weight).sum((1, 2, 3))
 
     def relative(depth: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        return mean((depth.clamp(min=1e-3) / target.clamp(min=1e-3)).log().abs(), target)
+        return (depth.clamp(min=1e-3) / target.clamp(min=1e-3)).log().abs()
 
-    error = final - truth
-    squared = 2 * F.huber_loss(final, truth, reduction="none", delta=LARGEST_ERROR)
-    rmse, mae = (mean(squared, truth) + 1e-6).sqrt(), mean(error.abs(), truth)
-    loss = 2 * rmse + mae + relative(final, truth) + 0.5 * relative(final, exact)
+    squared = mean(2 * F.huber_loss(final, truth, reduction="none", delta=LARGEST_ERROR))
+    of_frame = (CROP_SHARE * squared + (1 - CROP_SHARE) * USUAL_RMSE**2).sqrt()
+    rmse, mae = squared.detach().sqrt(), mean((final - truth).abs())
+    loss = 2 * (of_frame - USUAL_RMSE * (1 - CROP_SHARE) ** 0.5) / CROP_SHARE
+    loss = loss + mae + mean(relative(final, truth))
+    loss = loss + 0.5 * mean((relative(final, exact) - EXACT_TOLERANCE).relu(), on_exact)
     for depth in early:
-        loss = loss + EARLY_WEIGHT * relative(depth, truth)
-    loss = loss / (rmse.detach() / HARD_CROP).clamp(min=1).sqrt()
+        loss = loss + EARLY_WEIGHT * mean(relative(depth, truth))
+    loss = loss / (rmse / HARD_CROP).clamp(min=1).sqrt()
     return {"loss": 6 * loss.mean(), "rmse": rmse.mean(), "mae": mae.mean()}
 
 
-def _weathered(image: torch.Tensor) -> torch.Tensor:
-    """A real photo is shadowed, and a pixel or two out of line with the scan. Some are dark."""
-    each, (height, width) = (len(image), 1, 1, 1), image.shape[2:]
+def _nearness(known: torch.Tensor) -> torch.Tensor:
+    """(B, 1, H, W) weights: far from every point, and in crops with few, depth is a guess."""
+    cells = F.max_pool2d(known, CELL)
+    weight = torch.full_like(cells, FAR_WEIGHT)
+    for reach, share in NEAR_WEIGHTS.items():
+        weight += share * F.max_pool2d(cells, 2 * reach + 1, 1, reach)
+    usable = known.sum((1, 2, 3), keepdim=True) >= FEWEST_POINTS
+    return F.interpolate(usable * weight, scale_factor=CELL)
 
-    def field(channels: int, spacing: int) -> torch.Tensor:
-        return smooth_noise(image, channels, (2 + height // spacing, 2 + width // spacing))
 
-    shift = (field(2, 128) + 0.5 * field(2, 11)) * uniform(-0.5, 2, each, image).relu()
-    x = torch.arange(width, device=image.device) + shift[:, 0]
-    y = torch.arange(height, device=image.device)[:, None] + shift[:, 1]
-    grid = 2 * torch.stack([x / (width - 1), y / (height - 1)], -1) - 1
-    image = F.grid_sample(image, grid, padding_mode="border", align_corners=True)
-    shadow = (6 * (field(1, 64) + 0.4 * field(1, 6))).sigmoid()
-    light = 1 - shadow * uniform(-0.4, 0.9, each, image).relu()
-    exposure = uniform(0.3, 1.4, each, image).clamp(max=1) * (uniform(0, 1, each, image) > 0.1)
-    return image * light * exposure
+def _summing_to_one(weight: torch.Tensor) -> torch.Tensor:
+    return weight / (weight.sum((1, 2, 3), keepdim=True) + 1)
 
 
 def score_frames(

@@ -21,6 +21,7 @@ ELEVATIONS = np.concatenate([np.linspace(2.3, -8.3, 32), np.arange(-8.8, -18, -0
 HALF_SWEEP, SECTOR = np.radians([48, 1.5])
 BEAM_RADIUS = 0.0007  # Radians. The nearest thing that a beam touches returns it.
 NEIGHBOURS = 5  # Scans accumulated on each side of the frame's own.
+SPREADS = ((3, 3), (7, 5), (13, 9), (21, 17))  # Windows over which stereo widens the foreground.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +37,21 @@ class Scanner:
         self.road, self.rng = road, rng
         count = len(ELEVATIONS)
         self.elevations = np.radians(
-            ELEVATIONS * rng.uniform(0.9, 1.15) + rng.normal(0, 0.04, count)
+            ELEVATIONS * rng.uniform(0.9, 1.15) + rng.normal(0, rng.uniform(0.02, 0.07), count)
         )
         self.step = np.radians(rng.uniform(0.16, 0.2))
         beside = rng.normal(0, 0.08) if rng.random() < 0.5 else rng.uniform(-0.6, 0.6)
         mount = np.array([beside, -rng.uniform(0.1, 0.35), -rng.uniform(0.15, 0.45)])
         self.mount = mount * (rng.random() < 0.93)
         self.tilt = Rotation.from_rotvec(rng.normal(0, [0.008, 0, 0.01])).as_matrix()
-        self.stride = np.array([0, 0, rng.uniform(0.1, 1.5)])  # The car's way in one turn.
+        self.sway = rng.uniform(0.2, 1.5) * np.array([1e-3, 0, 1e-3])  # Of the car, in radians.
+        speed = rng.choice([rng.uniform(0.05, 1), rng.uniform(0.8, 1.8)])
+        self.stride = np.array([0, 0, speed])  # The car's way in one turn.
         self.rolling = rng.random() < 0.6  # Whether that motion is left in the points.
-        self.range_bias = rng.normal(0, rng.uniform(0.005, 0.025), count)
-        self.aim_error = rng.normal(0, rng.uniform(0, 5e-4), (count, 3))
+        self.range_bias = rng.normal(0, rng.uniform(0.008, 0.035), count)
+        # Each beam's own error, and that of the calibration against the camera.
+        self.aim_error = rng.normal(0, rng.uniform(0, 7e-4), (count, 3))
+        self.aim_error += rng.normal(0, rng.uniform(0, 1.5e-3), 3)
         self.echo = road.echo * rng.uniform(0.92, 1)
         self.clarity = rng.uniform(0.15, 0.7)  # Of glass: the other lost beams never return.
         self.solids = road.world.solids.copy()
@@ -62,31 +67,33 @@ class Scanner:
         rings = np.repeat(np.arange(len(ELEVATIONS)), len(sweep))
         level, up = np.cos(self.elevations)[rings], np.sin(self.elevations)[rings]
         rays = np.stack([level * np.sin(azimuth), -up, level * np.cos(azimuth)], 1)
-        axes = pose[:3, :3] @ self.tilt
+        axes = pose[:3, :3] @ self.tilt @ Rotation.from_rotvec(rng.normal(0, self.sway)).as_matrix()
         rays = rays @ axes.T
         assumed = pose[:3, 3] + pose[:3, :3] @ self.mount + turn * self.stride
         origins = assumed + self.rolling * azimuth[:, None] / (2 * np.pi) * self.stride
 
+        solids = self.solids.copy()
+        solids["centre"][:, 2] += turn * self.road.speed
         edges = np.arange(-HALF_SWEEP, HALF_SWEEP + 2 * SECTOR, SECTOR)
         normals = np.stack([np.cos(edges), 0 * edges, -np.sin(edges)], 1) @ axes.T
-        possible = between_planes(self.solids, assumed, normals, self.stride[2] / 4)
+        possible = between_planes(solids, assumed, normals, self.stride[2] / 4)
         sectors = np.digitize(azimuth, edges[1:])
 
-        ranges, hits = _cast(self.solids, possible, sectors, origins, rays)
+        ranges, hits = _cast(solids, possible, sectors, origins, rays)
         returned = rng.random(len(rays)) < self.echo[hits]
         through = self.road.glass[hits] & ~returned & (rng.random(len(rays)) < self.clarity)
         beams = sectors[through], origins[through], rays[through]
-        ranges[through], hits[through] = _cast(self.solids, possible & ~self.road.glass, *beams)
+        ranges[through], hits[through] = _cast(solids, possible & ~self.road.glass, *beams)
         returned |= through
         returned &= (hits >= 0) & (ranges < self.road.reach[hits] * rng.normal(1, 0.12, len(rays)))
         ranges += self.range_bias[rings] + rng.normal(0, 0.012, len(rays))
         points = assumed + (rays + self.aim_error[rings]) * ranges[:, None]
         return Scan(points[returned], rings[returned])
 
-    def accumulate(self, own: Scan) -> np.ndarray:
-        """(H, W) nearest depth of `own` and the scans around it, registered a little wrongly."""
-        rng, clouds = self.rng, [own.points]
-        drift = rng.uniform(0.6, 2.4)
+    def neighbours(self) -> np.ndarray:
+        """(H, W) nearest depth of the scans before and after, registered a little wrongly."""
+        rng, clouds = self.rng, []
+        drift = rng.uniform(0.8, 3)
         for way in (-1, 1):
             turn, shift = np.zeros(3), np.zeros(3)
             for count in range(1, NEIGHBOURS + 1):
@@ -97,28 +104,38 @@ class Scanner:
         return project_scan(np.concatenate(clouds), self.road.camera)
 
 
+def nearest(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of two depth maps that have 0 where they are unknown."""
+    return np.where((first > 0) & ((first < second) | (second == 0)), first, second)
+
+
 def confirmed_by_stereo(
     accumulated: np.ndarray, exact: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """The depths that agree with an imitation of semi-global matching.
 
-    That closes small gaps, widens the foreground by a few pixels, and fails in patches,
-    most often near edges.
+    That closes small gaps, loses some poles, widens the foreground by up to ten pixels, blurs its
+    edges, and fails in patches. So KITTI's truth seldom has background beside foreground.
     """
     nearness = 1 / np.where(exact > 0, exact, np.inf)
-    closed = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
-    widened = [cv2.dilate(closed, np.ones((side, side), np.uint8)) for side in (3, 5, 9)]
-    choice = blobs(rng, exact.shape, 14) + rng.uniform(0.8, 2.2)
-    matched = np.choose(choice.astype(int).clip(0, 3), [nearness, *widened])
-    error = accumulated * matched - 1 + 0.001 * accumulated * blobs(rng, exact.shape, 8)
-    tolerance = rng.uniform(0.06, 0.14)
-    # Widening also moves the ground, which real matching does not.
-    agrees = (np.abs(error) < tolerance) | (np.abs(matched - nearness) < 0.1 * nearness) & (
-        np.abs(accumulated * nearness - 1) < tolerance / 2
-    )
-    edges = widened[2] > 1.25 * cv2.erode(nearness, np.ones((9, 9), np.uint8))
-    trouble = blobs(rng, exact.shape, 10) + rng.uniform(0, 0.9) * edges
+    closed = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, _box(rng.choice([5, 7, 9])))
+    choice = 1.6 * blobs(rng, exact.shape, 16) + rng.uniform(1.3, 2.5)
+    matched = np.where(choice < 0, cv2.morphologyEx(nearness, cv2.MORPH_OPEN, _box(7)), closed)
+    for level, (height, width) in enumerate(SPREADS, 1):
+        spread = cv2.dilate(closed, _box(height, width))
+        in_front = spread > (1.1 + 0.014 * height) * closed  # Or the ground would move as well.
+        np.copyto(matched, spread, where=(choice > level) & in_front)
+    matched = cv2.GaussianBlur(matched, (0, 0), rng.uniform(0.8, 1.6))
+    error = accumulated * (matched + 0.0008 * blobs(rng, exact.shape, 8)) - 1
+    edges = cv2.dilate(nearness, _box(5)) > 1.25 * cv2.erode(nearness, _box(5))
+    clutter = cv2.blur(edges.astype(np.float32), (15, 15))
+    trouble = blobs(rng, exact.shape, 10) + rng.uniform(0.3, 2) * clutter
+    agrees = np.abs(error) < rng.uniform(0.09, 0.17)
     return accumulated * (agrees & (trouble < rng.uniform(0.7, 1.5)))
+
+
+def _box(height: int, width: int | None = None) -> np.ndarray:
+    return np.ones((height, width or height), np.uint8)
 
 
 def blobs(rng: np.random.Generator, size: tuple[int, ...], spacing: float) -> np.ndarray:

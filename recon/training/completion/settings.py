@@ -11,7 +11,7 @@ CROP_MULTIPLE = 32
 @dataclass(frozen=True)
 class CompletionDataSettings:
     batch: int = 4  # Crops in a step, for each process.
-    crop: tuple[int, int] = (128, 192)  # Height and width. Some batches have them swapped.
+    crop: tuple[int, int] = (128, 192)  # Height and width. Low crops sometimes stand upright.
     real_share: float = 0.5  # Of the crops, where real frames are given. At 1 none is generated.
     scenes: int = 60  # Generated scenes held in memory at a time.
     crops_per_scene: int = 60  # How many are cut from each, on average, before it is replaced.

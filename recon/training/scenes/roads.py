@@ -24,6 +24,7 @@ class Road:
     echo: np.ndarray  # The share of beams that return from it when it is near.
     reach: np.ndarray  # The range at which half of those are lost.
     glass: np.ndarray  # Whether beams may pass through.
+    speed: np.ndarray  # How far it moves along z in one turn of a scanner.
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class _Part:
     echo: float = 1
     reach: float = 110
     glass: bool = False
+    speed: float = 0
 
 
 def random_road(rng: np.random.Generator, textures: np.ndarray) -> Road:
@@ -48,12 +50,14 @@ def random_road(rng: np.random.Generator, textures: np.ndarray) -> Road:
         (300, 5, 300),
         bump=rng.uniform(0, 0.15),
         bump_frequency=rng.uniform(0.01, 0.04),
-        reach=rng.uniform(35, 80),
+        reach=rng.uniform(30, 75),
     )
     parts = [ground, *_far_end(rng), *_roadside(rng, -1), *_roadside(rng, 1)]
-    for _ in range(rng.poisson(2)):
+    for _ in range(rng.poisson(rng.choice([1, 1, 4]))):
         lane = rng.choice([0, -3.3, 3.3]) + rng.normal(0, 0.3)
-        parts += _vehicle(rng, lane, rng.uniform(11, 70), rng.normal(0, 0.05))
+        vehicle = _vehicle(rng, lane, rng.uniform(11, 80), rng.normal(0, 0.05))
+        speed = rng.choice([0, rng.uniform(-1.2, 1.5)])
+        parts += [replace(part, speed=speed) for part in vehicle]
 
     focal = rng.uniform(620, 850)
     centres = np.array([part.centre for part in parts])
@@ -76,13 +80,13 @@ def random_road(rng: np.random.Generator, textures: np.ndarray) -> Road:
     centre = np.array([0, -rng.uniform(1.45, 1.9), 0])
     principal = np.array([SIZE[1] / 2, 76]) + rng.normal(0, [20, 6])
     camera = place_camera(turn.as_matrix(), centre, principal, focal, SIZE)
-    echo, reach, glass = ([getattr(p, name) for p in parts] for name in ("echo", "reach", "glass"))
-    return Road(world, camera, np.array(echo), np.array(reach), np.array(glass))
+    names = ("echo", "reach", "glass", "speed")
+    return Road(world, camera, *(np.array([getattr(p, name) for p in parts]) for name in names))
 
 
 def _far_end(rng: np.random.Generator) -> list[_Part]:
     """What closes the view: a row of houses or a wood, often beyond the scanner's range."""
-    z, height = rng.uniform(45, 160), rng.uniform(3, 14)
+    z, height = rng.uniform(45, 220), rng.uniform(3, 14)
     relief = rng.choice([0, 1.5])
     return [
         _Part(
@@ -94,16 +98,17 @@ def _far_end(rng: np.random.Generator) -> list[_Part]:
 def _roadside(rng: np.random.Generator, side: int) -> list[_Part]:
     """Rows of things along one side of the road, from the farthest to the nearest."""
     kerb = rng.uniform(2.2, 5) + rng.choice([0, 0, 3.5, 7])
-    fence = kerb + rng.uniform(2.5, 8)
+    fence = kerb + rng.uniform(2.5, rng.choice([8, 14]))
     houses = fence + rng.choice([0.5, rng.uniform(2, 20)])
+    step = rng.uniform(0.03, 0.25)
     verge = _Part(
-        (side * (kerb + 40), 1 - rng.uniform(0.03, 0.25), 50),
+        (side * (kerb + 40), 1 - step, 50),
         (40, 1, 70),
         bump=rng.choice([0, 0.02, 0.07]),
         bump_frequency=log_uniform(rng, 0.2, 1.5),
         reach=rng.uniform(50, 100),
     )
-    parts = [verge]
+    parts = [verge, *_rough_ground(rng, side, kerb, fence, step)]
 
     def places(chance: float, shortest: float, longest: float) -> np.ndarray:
         """Distances along the road of a row that is there with this chance."""
@@ -111,11 +116,9 @@ def _roadside(rng: np.random.Generator, side: int) -> list[_Part]:
         z = np.cumsum(gap * rng.uniform(0.85, 1.5, 60)) - rng.uniform(0, gap)
         return z[(z > 2) & (z < LENGTH) & (rng.random(60) < 0.85) & (rng.random() < chance)][::-1]
 
-    for z in places(0.7, 9, 25):
-        width, height, length = rng.uniform([4, 2.5, 3], [8, 8, 9])
-        x = houses + width + rng.exponential(1.5)
-        house = _Part((side * x, -height, z), (width, height, length), rng.normal(0, 0.03))
-        parts.append(replace(house, bump=rng.choice([0, 0.05, 0.25]), bump_frequency=0.35))
+    setback = log_uniform(rng, 0.2, 2.5)
+    for z in places(0.7, 6, 25):
+        parts += _house(rng, side, houses + rng.exponential(setback), z)
     for z in places(0.5, 5, 14):
         size = rng.uniform(2, 5)
         parts.append(
@@ -125,6 +128,8 @@ def _roadside(rng: np.random.Generator, side: int) -> list[_Part]:
         width, height, length = rng.uniform([5, 1, 20], [12, 5, 60])
         centre = side * (fence + width), 0.3, rng.uniform(20, 60)
         parts.append(_Part(centre, (width, height, length), 0, Shape.ELLIPSOID, bump=0.08))
+    if rng.random() < 0.25:
+        parts += _long_wall(rng, side * (fence + rng.uniform(0, 3)))
     for z in places(0.65, 8, 30):
         parts += _barrier(rng, side * (fence + rng.normal(0, 0.3)), z)
     for z in places(0.6, 4, 20):
@@ -139,12 +144,63 @@ def _roadside(rng: np.random.Generator, side: int) -> list[_Part]:
         parts += _vehicle(
             rng, side * (kerb + 0.8 + yaw + rng.normal(0, 0.2)), z, rng.normal(yaw, 0.04)
         )
-    for z in places(0.3, 12, 40):  # People, bins and bollards.
+    for z in places(0.15, 3, 8):  # A car park.
+        parts += _vehicle(rng, side * rng.uniform(fence, fence + 15), z, rng.uniform(0, 3))
+    for z in places(0.4, 8, 40):  # People, bins and bollards.
         width, height = rng.uniform([0.15, 0.4], [0.35, 0.95])
         centre = side * rng.uniform(kerb, fence), -height, z
         parts.append(
             _Part(centre, (width, height, 0.2), rounding=0.13, bump=0.06, bump_frequency=1.5)
         )
+    return parts
+
+
+def _rough_ground(
+    rng: np.random.Generator, side: int, kerb: float, fence: float, level: float
+) -> list[_Part]:
+    """Rails, gutters, grass and low banks, on a verge that is `level` above the road."""
+    parts = []
+    for _ in range(rng.choice([0, 1, 4])):
+        width, height = rng.uniform(0.04, 0.15), rng.uniform(0.04, 0.18)
+        centre = side * rng.uniform(kerb, fence), -level, 50.0
+        parts.append(_Part(centre, (width, height, 50), rng.normal(0, 0.01)))
+    for _ in range(rng.poisson(1.5)):
+        extent = rng.uniform([1.5, 0.1, 4], [5, 0.6, 25])
+        centre = side * (rng.uniform(kerb, fence + 5) + extent[0]), 0.0, rng.uniform(10, 80)
+        bank = _Part(centre, tuple(extent), 0, Shape.ELLIPSOID, reach=rng.uniform(55, 100))
+        parts.append(replace(bank, bump=rng.uniform(0, 0.03), bump_frequency=rng.uniform(0.5, 3)))
+    return parts
+
+
+def _house(rng: np.random.Generator, side: int, front: float, z: float) -> list[_Part]:
+    """With balconies, bays and pipes. Seen along the road, each is a step of metres in depth."""
+    width, height, length = rng.uniform([4, 2.5, 3], [8, 8, 9])
+    house = _Part(
+        (side * (front + width), -height, z),
+        (width, height, length),
+        rng.normal(0, 0.02),
+        bump=rng.choice([0, 0.05, 0.25], p=[0.5, 0.3, 0.2]),
+        bump_frequency=0.35,
+        reach=rng.uniform(70, 120),
+    )
+    parts = [house]
+    for _ in range(rng.poisson(1.5)):
+        out, up, along = rng.choice([[0.9, 0.5, 1.5], [0.6, 2.5, 1.2], [0.15, 4, 0.07]])
+        centre = side * front, -rng.uniform(0.5, 4), z + rng.uniform(-length, length)
+        parts.append(_Part(centre, tuple(rng.uniform(0.6, 1.4, 3) * (out, up, along))))
+    return parts
+
+
+def _long_wall(rng: np.random.Generator, x: float) -> list[_Part]:
+    """With piers, and sometimes with plants that hang over it."""
+    height, gap = rng.uniform(0.6, 2), rng.uniform(5, 14)
+    parts = [_Part((x, -height, 50), (0.2, height, 50), reach=rng.uniform(65, 110))]
+    pier, overgrown = rng.uniform(0.25, 0.5), rng.random()
+    for z in np.arange(LENGTH - rng.uniform(0, gap), 5, -gap):
+        parts.append(_Part((x, -height, z), (pier, height + 0.1, 0.25)))
+        if rng.random() < overgrown:
+            plant = _foliage(rng, x, z + rng.normal(0, 2), rng.uniform(0.7, 1.5), 2 * height + 0.5)
+            parts.append(replace(plant, extent=(*plant.extent[:2], gap / 2), yaw=0))
     return parts
 
 
@@ -176,7 +232,11 @@ def _tree(rng: np.random.Generator, x: float, z: float) -> list[_Part]:
     trunk = replace(
         _upright(x, z, radius, clearance + size), bump=0.25 * radius, bump_frequency=0.6
     )
-    return [_foliage(rng, x, z, size, clearance + size), trunk]
+    parts = [_foliage(rng, x, z, size, clearance + size), trunk]
+    if rng.random() < 0.2:  # Ivy, or shoots around the trunk.
+        ivy = _foliage(rng, x, z, radius + rng.uniform(0.2, 0.6), rng.uniform(0.5, clearance))
+        parts.append(replace(ivy, extent=(ivy.extent[0], clearance, ivy.extent[2])))
+    return parts
 
 
 def _post(rng: np.random.Generator, x: float, z: float) -> list[_Part]:
@@ -208,7 +268,8 @@ def _vehicle(rng: np.random.Generator, x: float, z: float, yaw: float) -> list[_
     scale = rng.uniform(0.92, 1.1) if rng.random() < 0.85 else rng.uniform(1.2, 1.8)
     width, length = 0.88 * scale**0.5, rng.uniform(1.9, 2.4) * scale
     cabin, back = length * rng.uniform(0.5, 0.75), rng.uniform(-0.2, 0.2) * length
-    paint = rng.choice([1, rng.uniform(0.25, 1)]), log_uniform(rng, 25, 100)
+    sill = min(1.3 * cabin, length - abs(back))
+    paint = rng.choice([1, rng.uniform(0.1, 1)]), log_uniform(rng, 18, 100)
 
     def slab(low: float, high: float, across: float, along: float, shift: float) -> _Part:
         half = scale * (high - low) / 2
@@ -217,11 +278,13 @@ def _vehicle(rng: np.random.Generator, x: float, z: float, yaw: float) -> list[_
         return replace(part, echo=paint[0], reach=paint[1])
 
     roof = slab(1.33, 1.48, 0.76 * width, 0.8 * cabin, back)
-    glass = slab(0.7, 1.44, 0.88 * width, cabin, back)
+    # Two tiers of glass, so that the windows slope.
+    tiers = slab(0.6, 1.44, 0.82 * width, cabin, back), slab(0.7, 1.2, 0.93 * width, sill, back)
+    clear = rng.uniform(0.03, 0.45)
     return [
         *(slab(0, 0.6, 0.97 * width, 0.32, end * 0.6 * length) for end in (-1, 1)),
         slab(0.22, 0.98, width, length, 0),
-        replace(glass, glass=True, echo=rng.uniform(0.03, 0.55)),
-        replace(roof, echo=roof.echo * rng.uniform(0.4, 1)),  # Beams glance off it.
+        *(replace(tier, glass=True, echo=clear) for tier in tiers),
+        replace(roof, echo=roof.echo * rng.uniform(0.2, 1)),  # Beams glance off it.
         slab(0.9, 1.4, 0.8 * width, 0.12, back),  # Pillars and seats.
     ]
