@@ -1,10 +1,15 @@
 """Warps, (..., 3, 4): a source sees the reference's pixel (x, y) at warp @ (x, y, 1, d).
 
-With `Camera.transfer_to` as the warp, d is inverse depth. A rectified pair's warp is
-[[1, 0, 0, -1], [0, 1, 0, 0], [0, 0, 1, 0]], and d is its disparity.
+With `Camera.transfer_to` as the warp, d is inverse depth.
 """
 
 import torch
+
+
+def rectified_warp(device: torch.device) -> torch.Tensor:
+    """(1, 1, 3, 4): a pair's right image sees the left one's pixel (x, y) at (x - d, y)."""
+    identity = torch.eye(3, device=device)
+    return torch.cat([identity, -identity[:, :1]], 1)[None, None]
 
 
 def disparity_scale(

@@ -17,10 +17,8 @@ from recon.networks.cascade.network import Cascade, planes_between
 from recon.networks.stereo.blocks import resized
 from recon.networks.stereo.network import StereoNet
 from recon.networks.stereo.settings import VARIANTS, StereoNetSettings
+from recon.networks.warps import rectified_warp
 from recon.stereo.settings import StereoSettings
-
-# The right image sees the left one's pixel (x, y) at (x - d, y).
-RECTIFIED_WARP = torch.tensor([[[[1.0, 0, 0, -1], [0, 1, 0, 0], [0, 0, 1, 0]]]])
 
 log = logging.getLogger("recon")
 
@@ -53,7 +51,7 @@ class CascadeStereo:
     ) -> list[Guess]:
         images = [pad_to_multiple(_tensor(x, self.device), SIZE_MULTIPLE) for x in (left, right)]
         own, other = (self.network.features(image, self.stages) for image in images)
-        warp, planes = RECTIFIED_WARP.to(self.device), planes_between(0, high).to(self.device)
+        warp, planes = rectified_warp(self.device), planes_between(0, high).to(self.device)
         guesses = []
         for _ in range(1 + both):
             last = self.network(own, [other], warp, planes)[0][-1]

@@ -37,10 +37,19 @@ class Pool(Generic[Item]):
         self.lock = threading.Lock()
 
     def draw(self, rng: np.random.Generator, step: int) -> Item:
-        number = int(step * self.new_per_step) + int(rng.integers(self.size))
+        if threading.current_thread() is not threading.main_thread():
+            # A thread that works ahead makes what enters later, so that none waits for another.
+            for number in range(*(self._first(step + STEPS_AHEAD + n) + self.size for n in (0, 1))):
+                self._item(number, step)
+        return self._item(self._first(step) + int(rng.integers(self.size)), step)
+
+    def _first(self, step: int) -> int:
+        return int(step * self.new_per_step)
+
+    def _item(self, number: int, step: int) -> Item:
         with self.lock:
             if number not in self.slots:
-                oldest = int((step - STEPS_AHEAD) * self.new_per_step)
+                oldest = self._first(step - STEPS_AHEAD)
                 self.slots = {n: slot for n, slot in self.slots.items() if n >= oldest}
             slot = self.slots.setdefault(number, _Slot())
         with slot.making:

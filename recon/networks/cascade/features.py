@@ -36,8 +36,11 @@ class Features(nn.Module):
             Pointwise(a, b) for a, b in zip(CONTEXT_WIDTHS, MATCHING_WIDTHS, strict=True)
         )
 
-    def forward(self, images: torch.Tensor, stages: int) -> Pyramid:
-        """`images` is (B, 3, H, W) in 0 to 1, with sides that are multiples of 32."""
+    def forward(self, images: torch.Tensor, stages: int, finest: int | None = None) -> Pyramid:
+        """`images` is (B, 3, H, W) in 0 to 1, with sides that are multiples of 32.
+
+        Only the first `finest` of them get the costly full-size level.
+        """
         skips = [normalise(images)]
         for block in self.down:
             skips.append(block(skips[-1]))
@@ -45,7 +48,9 @@ class Features(nn.Module):
         x = self.wide(add_doubled(skips.pop(), x))
         pyramid = Pyramid([], [])
         for stage in range(stages):
-            skip = self.full(skips.pop()) if STRIDES[stage] == 1 else skips.pop()
+            skip = skips.pop()
+            if STRIDES[stage] == 1:
+                skip, x = self.full(skip[:finest]), x[:finest]
             x = self.mix[stage](add_doubled(skip, self.narrow[stage](x)))
             pyramid.context.append(x)
             pyramid.matching.append(self.match[stage](x))

@@ -44,7 +44,7 @@ class Cascade(nn.Module):
                 context,
                 reference.matching[stage],
                 [source.matching[stage] for source in sources],
-                shrink_warps(warps, STRIDES[stage]),
+                shrink_warps(warps[: len(context)], STRIDES[stage]),
             )
             for stage, context in enumerate(reference.context)
         ]

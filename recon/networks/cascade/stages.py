@@ -149,14 +149,15 @@ class NarrowSweep(nn.Module):
 
     def forward(self, views: Matching, previous: Estimate) -> Estimate:
         assert previous.hidden is not None
-        prior = previous.upsampled.detach()
+        count = len(views.context)  # In training, the last stage sees a part of the batch.
+        prior = previous.upsampled[:count].detach()
         nearest, farthest = local_maximum(prior, self.reach), -local_maximum(-prior, self.reach)
         hypotheses = torch.cat([prior + self.offsets * self.stride, nearest, farthest], 1)
         cost = sweep(views.reference, views.sources, views.warps, hypotheses)
         scaled = prior / self.stride, hypotheses[:, -JUMPS:] / self.stride
         entry, _, residual = self.stem
         assert isinstance(entry, nn.Conv2d)
-        seen = cost, *scaled, views.context, previous.hidden
+        seen = cost, *scaled, views.context, previous.hidden[:count]
         skips = [residual(stage_inputs(*seen, entry.weight, entry.bias))]
         for block in self.down:
             skips.append(block(skips[-1]))

@@ -8,11 +8,12 @@ import numpy as np
 from recon.training.mvs.samples import Sample
 from recon.training.mvs.settings import Samples
 from recon.training.pool import Pool
-from recon.training.scenes.layouts import NEAREST_TRUTH, random_cluster, random_street
+from recon.training.scenes.layouts import NEAREST_TRUTH, random_cluster
+from recon.training.scenes.mixture import random_layout
 from recon.training.scenes.render import RenderedView, render
 from recon.training.scenes.textures import random_textures, sample_photos
 
-USES = 8  # How often a scene is drawn, on average, before it is replaced.
+USES = 16  # How often a scene is drawn, on average, before it is replaced.
 SCENES_PER_TEXTURE_GROUP = 12.5
 CENTRAL_BIAS = 0.3  # Towards the first camera as the reference; the others lie around it.
 DEEPEST = 3  # The far limit, in median depths: planes that are even in depth cannot reach the sky.
@@ -20,9 +21,9 @@ VALIDATION_SEED = 2**40
 
 
 class GeneratedScenes:
-    def __init__(self, shape: Samples, pool: int, streets: float, seed: int, cuda: bool) -> None:
-        """`streets` is their share; the rest are clusters of solids."""
-        self.shape, self.streets, self.cuda, self.photos = shape, streets, cuda, sample_photos()
+    def __init__(self, shape: Samples, pool: int, varied: bool, seed: int, cuda: bool) -> None:
+        """Unless they are `varied`, all scenes are plain clusters of solids."""
+        self.shape, self.varied, self.cuda, self.photos = shape, varied, cuda, sample_photos()
         self.pool = Pool(self._render, pool, shape.batch / USES, seed)
 
     def draw(self, rng: np.random.Generator, step: int) -> list[Sample]:
@@ -49,11 +50,8 @@ class GeneratedScenes:
         return random_textures(np.random.default_rng(self.pool.seed), groups, self.photos)
 
     def _render(self, rng: np.random.Generator) -> list[RenderedView]:
-        arguments = rng, self._textures, self.shape.views, self.shape.crop
-        if rng.random() < self.streets:
-            layout = random_street(*arguments, from_car=rng.random() < 0.5)
-        else:
-            layout = random_cluster(*arguments)
+        make = random_layout if self.varied else random_cluster
+        layout = make(rng, self._textures, self.shape.views, self.shape.crop)
         return [render(layout.world, camera, cuda=self.cuda) for camera in layout.cameras]
 
 

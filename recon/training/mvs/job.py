@@ -36,7 +36,6 @@ from recon.training.mvs.settings import (
 )
 from recon.training.settings import TrainingSettings
 
-STREET_SHARE = 0.3  # For the cascade only: planes that are even in depth do not suit a street.
 VALIDATION_SAMPLES = 8
 READERS = 8
 
@@ -81,6 +80,7 @@ def build_task(network: Cascade | MvsNet, data: Data) -> Task:
         functools.partial(loss, effects=data.effects),
         lambda trained, device: score_samples(as_model(trained, device), data.validation()),
         data.recipe,
+        replayable=isinstance(network, Cascade),
     )
 
 
@@ -98,8 +98,8 @@ def open_data(
     batch = data.batch or (1 if device == "cpu" else usual.batch)
     shape = Samples(batch, data.views or usual.views, data.crop or usual.crop)
     if not (data.folders or data.scenes):
-        streets = STREET_SHARE * for_cascade
-        scenes = GeneratedScenes(shape, data.pool, streets, settings.seed, device == "cuda")
+        # The published networks' planes are even in depth, which does not suit a street.
+        scenes = GeneratedScenes(shape, data.pool, for_cascade, settings.seed, device == "cuda")
         validation = functools.cache(lambda: scenes.validation(validation_samples))
         recipe = {"data": "generated", "views": shape.views, "crop": shape.crop}
         return Data(scenes.draw, validation, True, recipe)

@@ -1,22 +1,20 @@
 """The losses of the multi-view networks, for batches from `collate`."""
 
-from collections.abc import Sequence
-
 import torch
 import torch.nn.functional as F
 
 from recon.networks.cascade.features import STRIDES
 from recon.networks.cascade.network import Cascade
-from recon.networks.cascade.stages import Estimate
 from recon.networks.mvsnet.network import MvsNet
 from recon.networks.pyramid import Pyramid
 from recon.networks.warps import disparity_scale, disparity_warps
-from recon.training.effects import photograph, uniform
+from recon.training.effects import compress, photograph, uniform
 from recon.training.loop import Batch
 from recon.training.losses import weighted_mean
 
-PLANES, PLANE_MARGIN = 48, 9  # The cascade's first sweep; the mean depth stays off its ends.
+PLANES, PLANE_MARGIN = 40, 7  # The cascade's first sweep; the mean depth stays off its ends.
 FULL_SIZE_EVERY = 4  # The costly last stage sees one sample in so many.
+FINE_ERRORS = (1.6, 0.8, 0.25, 0.15)  # Pixels; past these, each stage's loss grows ever slower.
 DTU_RANGE = 506.15  # Millimetres. The papers' losses assume it, so every range is scaled to it.
 
 
@@ -48,7 +46,10 @@ def cascade_loss(network: Cascade, batch: Batch, effects: bool) -> dict[str, tor
     planes = _random_planes(middle * scale)
     truth, levels = inverse * scale[:, None, None, None], planes[..., None, None]
     valid &= (truth > levels[:, :1]) & (truth < levels[:, -1:])
-    estimates, logits = _run_cascade(network, _pictures(images, effects), warps, planes)
+    views, few = images.shape[1], max(len(images) // FULL_SIZE_EVERY, 1)
+    pyramid = network.features(_pictures(images, effects), len(STRIDES), few * views)
+    reference, *sources = _by_view(pyramid, views)
+    estimates, logits = network(reference, sources, warps, planes)
 
     target, mask = _at_stride(truth, STRIDES[0]), _centres(valid, STRIDES[0])
     shares = (1 - (levels - target).abs() / (levels[:, 1:2] - levels[:, :1])).relu()
@@ -64,7 +65,7 @@ def cascade_loss(network: Cascade, batch: Batch, effects: bool) -> dict[str, tor
         loss = loss + 0.2 * weighted_mean(doubt, _centres(judged, stride))
         for disparity, step in (estimate.disparity, stride), (estimate.upsampled, -(-stride // 2)):
             error, mask = (disparity - _at_stride(truth, step)).abs(), _centres(valid, step)
-            loss = loss + 0.5 * weighted_mean(torch.log1p(error / (0.2 * stride)), mask)
+            loss = loss + 0.5 * weighted_mean(torch.log1p(error / FINE_ERRORS[stage - 1]), mask)
         figures[f"stage {stage} within 0.25 px"] = weighted_mean(error < 0.25, mask)
     return {"loss": loss, **figures}
 
@@ -72,16 +73,16 @@ def cascade_loss(network: Cascade, batch: Batch, effects: bool) -> dict[str, tor
 def _pictures(images: torch.Tensor, effects: bool) -> torch.Tensor:
     """(B, V, H, W, 3) uint8 to (B·V, 3, H, W) in 0 to 1."""
     pictures = images.movedim(-1, 2) / 255
-    pictures = (photograph(pictures) if effects else pictures).flatten(0, 1)
+    pictures = (compress(photograph(pictures)) if effects else pictures).flatten(0, 1)
     return pictures.contiguous(memory_format=torch.channels_last)
 
 
 def _by_view(pyramid: Pyramid, views: int) -> list[Pyramid]:
-    context, matching = (
-        [level.unflatten(0, (-1, views)).unbind(1) for level in levels] for levels in pyramid
-    )
+    """The reference's features, then each source's, which need no context."""
+    context = [level[::views] for level in pyramid.context]
+    matching = [level.unflatten(0, (-1, views)).unbind(1) for level in pyramid.matching]
     return [
-        Pyramid([level[view] for level in context], [level[view] for level in matching])
+        Pyramid([] if view else context, [level[view] for level in matching])
         for view in range(views)
     ]
 
@@ -90,12 +91,13 @@ def _disturbed_warps(
     transfers: torch.Tensor, inverse_depth: torch.Tensor, size: tuple[int, int]
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Warps, and their disparity for a unit of inverse depth, as imperfect captures have them:
-    at times with fewer sources, and with sources that are a fraction of a pixel off."""
+    at times with fewer sources, and with sources that are up to a pixel off."""
     batch, sources = transfers.shape[:2]
     used = torch.arange(sources, device=transfers.device) <= uniform(
         0, 1.5 * sources, (batch, 1), transfers
     )
-    spread = uniform(0, 0.5, (batch, 1, 1, 1), transfers).square()
+    badness = uniform(0, 1, (batch, 1, 1, 1), transfers)
+    spread = 0.15 * badness**2 + badness**16
     shifts = F.pad(torch.randn_like(transfers[..., :2, :1]) * spread, (0, 0, 0, 1))
     transfers = transfers + shifts * transfers[..., 2:, :]
     scale = (disparity_scale(transfers, inverse_depth, size) * used).sum(1) / used.sum(1)
@@ -104,37 +106,9 @@ def _disturbed_warps(
 
 def _random_planes(middle: torch.Tensor) -> torch.Tensor:
     """(B, D) disparities around `middle`, (B,)."""
-    step = STRIDES[0] * uniform(0.6, 1.2, (len(middle), 1), middle)
+    step = STRIDES[0] * uniform(0.7, 1.4, (len(middle), 1), middle)
     place = uniform(PLANE_MARGIN, PLANES - PLANE_MARGIN, (len(middle), 1), middle)
     return middle[:, None] + step * (torch.arange(PLANES, device=middle.device) - place)
-
-
-def _run_cascade(
-    network: Cascade, pictures: torch.Tensor, warps: torch.Tensor, planes: torch.Tensor
-) -> tuple[list[Estimate], torch.Tensor]:
-    """As the network itself, but the last estimate is of the first few samples only."""
-    views, few = warps.shape[1] + 1, max(len(warps) // FULL_SIZE_EVERY, 1)
-
-    def run(first: int, last: int, stages: int) -> tuple[list[Estimate], torch.Tensor]:
-        pyramid = network.features(pictures[first * views : last * views], stages)
-        reference, *sources = _by_view(pyramid, views)
-        return network(reference, sources, warps[first:last], planes[first:last])
-
-    estimates, logits = run(0, few, len(STRIDES))
-    if few == len(warps):
-        return estimates, logits
-    others, other_logits = run(few, len(warps), len(STRIDES) - 1)
-    joined = [_joined(pair) for pair in zip(estimates, others, strict=False)]
-    return [*joined, estimates[-1]], torch.cat([logits, other_logits])
-
-
-def _joined(parts: Sequence[Estimate]) -> Estimate:
-    return Estimate(
-        torch.cat([part.disparity for part in parts]),
-        torch.cat([part.confidence for part in parts]),
-        torch.cat([part.upsampled for part in parts]),
-        None,
-    )
 
 
 def _centres(x: torch.Tensor, stride: int) -> torch.Tensor:

@@ -173,7 +173,7 @@ def _round(solids: np.ndarray, smallest: np.ndarray, share: np.ndarray) -> None:
     solids["rounding"] = smallest * share.clip(0)
 
 
-def _alternating(views: int, growth: float) -> np.ndarray:
+def alternating(views: int, growth: float) -> np.ndarray:
     """0, 1, -1, 1 + growth, -1 - growth and so on."""
     index = np.arange(views)
     return np.where(index > 0, (1 + (index - 1) // 2 * growth) * (-1.0) ** (index + 1), 0)
@@ -188,7 +188,7 @@ def _cluster_cameras(
     reach = angle * rng.uniform(0.7, 1.4, views) * (np.arange(views) > 0)
     if not orbit or rng.random() < 0.35:  # A walk along a line.
         heading = rng.choice([0, 0, heading[0]]) + rng.normal(0, 0.15 * orbit, views)
-        reach *= _alternating(views, 0.8 * min(1, VIEWS / views))
+        reach *= alternating(views, 0.8 * min(1, VIEWS / views))
     offsets = np.stack([reach * np.cos(heading), reach * np.sin(heading), 0 * reach], 1)
     principal = np.tile(np.divide(size[::-1], 2), (views, 1))
     if orbit:
@@ -209,7 +209,7 @@ def _street_cameras(
 ) -> list[Camera]:
     level, downward = ([0, 0, 0], [0.015, 0.15, 0.015]), ([-0.35, 0, 0], [0.15, 0.3, 0.1])
     turn = Rotation.from_rotvec(rng.normal(*(level if from_car else downward))).as_matrix()
-    steps = _alternating(views, 1)[:, None]
+    steps = alternating(views, 1)[:, None]
     if rng.random() < 0.55:  # A stereo rig.
         centres = steps * [rng.uniform(0.03, 0.08), 0, 0]
     else:

@@ -17,6 +17,7 @@ TILE = 16  # Pixels across a square that shares one shortlist of solids.
 BISECTIONS = 11
 NORMAL_STEP = 1e-4
 CAST_FOCAL = 500.0  # Free rays are marched as finely as the pixels of such a camera.
+CENTRE_WEIGHT = 0.6  # Of a pixel's colour; its four corners share the rest.
 COARSE = 7  # How much larger a faded texture is drawn.
 
 # Too large to be copied into every caller, which would make compiling slow.
@@ -35,7 +36,8 @@ SHOT = np.dtype(
         ("occlusion", "f8"),
         ("sky", "f8", 3),
         ("fade", "f8"),
-    ]
+    ],
+    align=True,
 )
 
 
@@ -80,6 +82,29 @@ def wave(x: float) -> float:
     return t * t * (6 - 4 * t) - 1
 
 
+@inline
+def relief(solid: Any, point: Vector) -> float:
+    """From -1 on the top of a bump to 1 in a hollow."""
+    x, y, z = along((0.0, 0.0, 0.0), point, solid.bump_frequency)
+    broad = wave(x + 0.3 * wave(0.37 * y + 0.23 * z)) * wave(0.83 * y + 0.3 * wave(0.31 * x))
+    fine = wave(2.3 * x + 1.1 * z) * wave(2.9 * y - 0.7 * x)
+    return clamp((0.45 * (broad + wave(0.71 * z)) + 0.15 * fine) * solid.terracing, -1.0, 1.0)
+
+
+@routine
+def masonry(solid: Any, point: Vector) -> float:
+    """Courses of rough, unequally sunken blocks: from 0 on the proudest to 1 in a joint."""
+    x, y, z = along((0.0, 0.0, 0.0), point, solid.joint_frequency)
+    up = y + 0.13 * z + 0.07 * wave(0.31 * x + 0.17 * y)
+    course = math.floor(up)
+    across = 0.47 * (x + 0.9 * z) + 0.618 * course + 0.2 * wave(0.19 * x + 0.37 * course)
+    block = math.floor(across)
+    edge = min(0.5 - abs(up - course - 0.5), 1 - 2 * abs(across - block - 0.5))
+    face = 0.3 + 0.2 * wave(0.381 * block * course + 0.27 * block + 0.73 * course)
+    face += 0.1 * wave(1.3 * x + wave(0.9 * y + z)) * wave(1.7 * y + 1.1 * z)
+    return face + (1 - face) * max(1 - 7 * edge, 0.0)
+
+
 @routine
 def distance(solid: Any, point: Vector) -> float:
     """Roughly how far a point in the solid's frame is from its surface; negative inside."""
@@ -94,11 +119,9 @@ def distance(solid: Any, point: Vector) -> float:
         outside = math.sqrt(max(p, 0.0) ** 2 + max(q, 0.0) ** 2 + max(r, 0.0) ** 2)
         d = outside + min(max(p, max(q, r)), 0.0) - radius
     if solid.bump > 0:
-        x, y, z = along((0.0, 0.0, 0.0), point, solid.bump_frequency)
-        broad = wave(x + 0.3 * wave(0.37 * y + 0.23 * z)) * wave(0.83 * y + 0.3 * wave(0.31 * x))
-        fine = wave(2.3 * x + 1.1 * z) * wave(2.9 * y - 0.7 * x)
-        relief = 0.45 * (broad + wave(0.71 * z)) + 0.15 * fine
-        d += solid.bump * clamp(relief * solid.terracing, -1.0, 1.0)
+        d += solid.bump * relief(solid, point)
+    if solid.joints > 0 and d < 2 * solid.joints:
+        d += solid.joints * masonry(solid, point)
     if solid.porosity > 0 and d < 0.1 / solid.pore_frequency:
         x, y, z = along((0.0, 0.0, 0.0), point, solid.pore_frequency)
         clumps = wave(0.23 * x + 0.19 * z) * wave(0.29 * y - 0.11 * x)
@@ -243,23 +266,29 @@ def albedo(solid: Any, textures: Any, point: Vector, normal: Vector, pixel: floa
         x, y = u * solid.grain_density + last / 3, v * solid.grain_density + last / 3
         grain = texel(textures, solid.grain_texture, x, y, last)[0] - 0.5
         colour = along(colour, colour, 2 * solid.grain * grain * (1 - faded))
+    if solid.dirt > 0:
+        hollow = (relief(solid, point) + 1) / 2 if solid.bump > 0 else 0.0
+        hollow = masonry(solid, point) if solid.joints > 0 else hollow
+        colour = along(colour, colour, -solid.dirt * hollow * hollow)
     return colour
 
 
 @routine
-def shade(
-    solids: Any, shortlist: Any, textures: Any, lights: Any, shot: Any, x: float, y: float
-) -> tuple[float, float, float, float]:
-    """Red, green, blue and depth (0 where nothing is) at a position in the image.
+def surface(
+    solids: Any,
+    hit: int,
+    textures: Any,
+    lights: Any,
+    shot: Any,
+    place: Vector,
+    ray: Vector,
+    depth: float,
+) -> tuple[Vector, Vector]:
+    """The lit colour of a solid at `place`, and its normal there in the solid's frame.
 
     A row of `lights` is a unit direction, a colour and a penumbra.
     """
-    origin = shot.origin[0], shot.origin[1], shot.origin[2]
-    ray = transform(shot.rays, (x, y, 1.0))
-    depth, hit = trace(solids, shortlist, origin, ray, shot.near, shot.far, shot.focal)
-    if hit < 0:
-        return shot.sky[0], shot.sky[1], shot.sky[2], 0.0
-    solid, place = solids[hit], along(origin, ray, depth)
+    solid = solids[hit]
     point, view = local_point(solid, place), unit(transform(solid.axes, ray))
     here = distance(solid, point)
     normal = unit(
@@ -284,7 +313,49 @@ def shade(
             mirrored = dot(normal, unit(along(local, view, -1.0)))
             glint += share * solid.gloss * math.exp(solid.shininess * (mirrored - 1))
     red, green, blue = albedo(solid, textures, point, normal, shot.fade * depth / shot.focal)
-    return red * lit[0] + glint, green * lit[1] + glint, blue * lit[2] + glint, depth
+    return (red * lit[0] + glint, green * lit[1] + glint, blue * lit[2] + glint), normal
+
+
+@inline
+def onward(solid: Any, place: Vector, ray: Vector, normal: Vector) -> tuple[Vector, float, float]:
+    """The unit ray that a mirror or a window sends on, where it leaves the solid, and its share."""
+    view, axes = unit(ray), solid.axes
+    if solid.mirror < 0:
+        start, heading = local_point(solid, place), transform(axes, view)
+        _, through = clip_to_box(solid, start, heading, 2 * bump_margin(solid), 0.0, 1e30)
+        return view, through, -1.0 * solid.mirror
+    outward = along(
+        along(along((0.0, 0.0, 0.0), axes[0], normal[0]), axes[1], normal[1]), axes[2], normal[2]
+    )
+    facing = -dot(view, outward)
+    share = min(solid.mirror * (1 + 2 * (1 - facing) ** 3), 0.9)  # Grazing light reflects best.
+    return along(view, outward, 2 * facing), 0.0, share
+
+
+@routine
+def shade(
+    solids: Any, lists: Any, textures: Any, lights: Any, shot: Any, x: float, y: float
+) -> tuple[float, float, float, float]:
+    """Red, green, blue and depth (0 where nothing is) at a position in the image.
+
+    `lists` are the solids that its ray can meet, and all solids.
+    """
+    origin, sky = along((0.0, 0.0, 0.0), shot.origin, 1.0), along((0.0, 0.0, 0.0), shot.sky, 1.0)
+    ray = transform(shot.rays, (x, y, 1.0))
+    depth, hit = trace(solids, lists[0], origin, ray, shot.near, shot.far, shot.focal)
+    if hit < 0:
+        return sky[0], sky[1], sky[2], 0.0
+    place = along(origin, ray, depth)
+    colour, normal = surface(solids, hit, textures, lights, shot, place, ray, depth)
+    if solids[hit].mirror != 0:
+        ray, near, share = onward(solids[hit], place, ray, normal)
+        far, hit = trace(solids, lists[1], place, ray, near + 0.01 * depth, shot.far, shot.focal)
+        other = sky
+        if hit >= 0:
+            place = along(place, ray, far)
+            other, _ = surface(solids, hit, textures, lights, shot, place, ray, depth + far)
+        colour = along(along(colour, colour, -share), other, share)
+    return colour[0], colour[1], colour[2], depth
 
 
 @routine
@@ -300,8 +371,8 @@ def sample(
     out: Any,
 ) -> None:
     """One element of `draw`."""
-    shortlist = tiles[y // TILE, x // TILE]
-    values = shade(solids, shortlist, textures, lights, shot[0], x - layer / 2, y - layer / 2)
+    lists = tiles[y // TILE, x // TILE], tiles[len(tiles) - 1, 0]
+    values = shade(solids, lists, textures, lights, shot[0], x - layer / 2, y - layer / 2)
     for channel in range(4):
         out[layer, y, x, channel] = values[channel]
 
@@ -313,6 +384,15 @@ def draw(solids: Any, tiles: Any, textures: Any, lights: Any, shot: Any, out: An
     for task in numba.prange(2 * rows):
         for x in range(out.shape[2]):
             sample(solids, tiles, textures, lights, shot, task // rows, task % rows, x, out)
+
+
+def developed(samples: Any) -> tuple[Any, Any]:
+    """(H, W, 3) whole numbers to 255 and (H, W) depth, from the array or tensor that `draw` fills."""
+    centres, corners = samples[0, :-1, :-1], samples[1, ..., :3]
+    corners = corners[:-1] + corners[1:]
+    corners = corners[:, :-1] + corners[:, 1:]
+    colour = 255 * CENTRE_WEIGHT * centres[..., :3] + 255 * (1 - CENTRE_WEIGHT) / 4 * corners
+    return colour.clip(0, 255).round(), centres[..., 3]
 
 
 @kernel

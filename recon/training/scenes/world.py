@@ -23,6 +23,8 @@ SOLID = np.dtype(
         ("bump", "f4"),
         ("bump_frequency", "f4"),
         ("terracing", "f4"),  # Above 1, bumps get flat tops and steep sides.
+        ("joints", "f4"),  # The depth of those between blocks of masonry.
+        ("joint_frequency", "f4"),
         ("porosity", "f4"),  # From 0, solid, to 1, nearly empty: leaves, or a lattice.
         ("pore_frequency", "f4"),
         ("colour", "f4", 3),
@@ -36,7 +38,10 @@ SOLID = np.dtype(
         ("grain_density", "f4"),
         ("gloss", "f4"),
         ("shininess", "f4"),
-    ]
+        ("dirt", "f4"),  # How much darker hollows and joints are.
+        ("mirror", "f4"),  # The share of light that is reflected or, if negative, let through.
+    ],
+    align=True,  # A GPU otherwise reads it a byte at a time.
 )
 MATERIAL_FIELDS = list(SOLID.names or ())[list(SOLID.names or ()).index("colour") :]
 

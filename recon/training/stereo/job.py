@@ -75,6 +75,7 @@ def build_task(network: Cascade | StereoNet, data: Data) -> Task:
         rectified_cascade_loss if isinstance(network, Cascade) else published,
         lambda trained, device: score_samples(as_model(trained, device), data.validation()),
         data.recipe,
+        replayable=isinstance(network, Cascade),
     )
 
 

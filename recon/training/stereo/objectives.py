@@ -5,7 +5,7 @@ import torch.nn.functional as F
 
 from recon.networks.cascade.network import Cascade
 from recon.networks.stereo.network import StereoNet
-from recon.stereo.models import RECTIFIED_WARP
+from recon.networks.warps import rectified_warp
 from recon.training.effects import photograph
 from recon.training.loop import Batch
 from recon.training.losses import weighted_mean
@@ -29,6 +29,6 @@ def published_loss(network: StereoNet, batch: Batch, effects: bool) -> dict[str,
 def rectified_cascade_loss(network: Cascade, batch: Batch) -> dict[str, torch.Tensor]:
     """To the cascade, a pair is a reference with one source, at a depth of 1 / disparity."""
     images, truth = batch
-    warps = RECTIFIED_WARP.to(images.device).expand(len(images), -1, -1, -1)
+    warps = rectified_warp(images.device).expand(len(images), -1, -1, -1)
     depth = torch.where(truth > 0, 1 / truth, torch.nan)
-    return cascade_loss(network, [images, warps, depth, torch.empty(0)], effects=True)
+    return cascade_loss(network, [images, warps, depth, depth[:0]], effects=True)
