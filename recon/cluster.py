@@ -8,11 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
-from unittest.mock import patch
 from urllib.parse import urlsplit
-
-import numba
-import torch
 
 from recon.errors import InputError, ReconError, RunError
 
@@ -118,6 +114,8 @@ def private_ray() -> Iterator[None]:
     By default Ray listens on the network, and its dashboard process sends usage reports and asks
     the clouds' metadata addresses where it runs, even when the dashboard and reports are off.
     """
+    from unittest.mock import patch
+
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     with (
         patch.dict(os.environ, settings),
@@ -128,6 +126,9 @@ def private_ray() -> Iterator[None]:
 
 
 def _work(function: Callable[[Item], Result], item: Item, threads: int) -> Result:
+    import numba
+    import torch
+
     torch.set_num_threads(threads)
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     return function(item)

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
+from numba.core import event
+
+from recon.kernels.first_run import FirstRun
 
 if TYPE_CHECKING:
     import torch
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
 # Fused multiply-adds, but no reordering: with it, code that was just compiled and the same code
 # from the cache round differently, and a resumed run would give another cloud.
 FAST_MATH = {"contract", "nsz"}
+
+event.register("numba:compile", FirstRun())
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -25,8 +30,17 @@ def kernel(function: Callable[..., Any]) -> Any:
     notices changes to the kernel's own file only.
     Threads may call kernels side by side unless numba's threading layer is "workqueue".
     """
-    compiled = numba.njit(parallel=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")(
-        function
+    return _cached(function, parallel=True)
+
+
+def serial_kernel(function: Callable[..., Any]) -> Any:
+    """As `kernel`, on the caller's thread alone. Any threads may call it side by side."""
+    return _cached(function, parallel=False)
+
+
+def _cached(function: Callable[..., Any], parallel: bool) -> Any:
+    compiled = numba.njit(
+        function, parallel=parallel, nogil=True, fastmath=FAST_MATH, error_model="numpy"
     )
     with suppress(RuntimeError):  # No folder at all can be written: compile in every run.
         compiled.enable_caching()
