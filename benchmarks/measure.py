@@ -8,20 +8,26 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-SHARED = Path(__file__).parents[2] / "shared"
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
 
 
 class Measured(NamedTuple):
     seconds: float  # From the start of the process to its end.
     gigabytes: float  # Its peak resident memory.
     output: str
+    processor_seconds: float
 
 
-def measure(*command: object, **environment: str) -> Measured:
+def measure(*command: object, folder: Path | None = None, **environment: str) -> Measured:
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
         process = subprocess.Popen(
-            list(map(str, command)), stdout=output, stderr=errors, env=os.environ | environment
+            list(map(str, command)),
+            stdout=output,
+            stderr=errors,
+            cwd=folder,
+            env=os.environ | environment,
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - began, status
@@ -30,11 +36,17 @@ def measure(*command: object, **environment: str) -> Measured:
         if status:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
         unit = 1 if sys.platform == "darwin" else 1024
-        return Measured(seconds, usage.ru_maxrss * unit / 1e9, output.read())
+        peak, busy = usage.ru_maxrss * unit / 1e9, usage.ru_utime + usage.ru_stime
+        return Measured(seconds, peak, output.read(), busy)
 
 
-def recon(*arguments: object, **environment: str) -> Measured:
-    return measure(sys.executable, "-m", "recon", *arguments, **environment)
+def recon(*arguments: object, folder: Path | None = None, **environment: str) -> Measured:
+    return measure(sys.executable, "-m", "recon", *arguments, folder=folder, **environment)
+
+
+def generate(kind: str, count: int, folder: Path) -> None:
+    """An input of `inputs.py`. It is made elsewhere, as a child's peak memory starts from ours."""
+    measure(sys.executable, "-m", "benchmarks.inputs", kind, count, folder, folder=ROOT)
 
 
 def require_shared() -> None:

@@ -7,22 +7,18 @@ up. Times are of the network alone. The exit status is 1 if a target is missed.
 """
 
 import argparse
-import functools
 import multiprocessing
 import resource
 import statistics
 import sys
 import time
-import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from recon.formats.images import read_image, resize_image
-from recon.formats.weights import read_weights
 from recon.scene.camera import Camera
 from recon.scene.layouts import read_scene
 
@@ -80,29 +76,10 @@ def ours(options: argparse.Namespace) -> Result:
 
 
 def theirs(options: argparse.Namespace) -> Result:
-    # Their `utils` needs torchvision, and the network uses none of it.
-    sys.modules["utils"] = types.SimpleNamespace(local_pcd=None)  # type: ignore[assignment]
-    sys.path.insert(0, str(options.peer / "CasMVSNet"))
-    from models import CascadeMVSNet  # type: ignore[import-not-found]
+    from benchmarks.casmvsnet_peer import load_peer
 
-    # The default of the PyTorch that trained the weights.
-    functional = torch.nn.functional
-    functional.grid_sample = functools.partial(functional.grid_sample, align_corners=True)
-    network = CascadeMVSNet().eval()
-    network.load_state_dict(read_weights(options.checkpoint).tensors)
-
-    def estimate(case: Case) -> np.ndarray:
-        images = torch.from_numpy(np.stack(case.images)).movedim(-1, 1).contiguous()[None] / 255
-        cameras = {}
-        for stage, stride in enumerate((4, 2, 1), 1):
-            shrink = [[1 / stride], [1 / stride], [1]]
-            pairs = [(x.extrinsics, np.pad(x.intrinsics * shrink, (0, 1))) for x in case.cameras]
-            cameras[f"stage{stage}"] = torch.from_numpy(np.array([pairs], np.float32))
-        planes = torch.linspace(*case.depth_range, 192)[None]
-        return network(images, cameras, planes)["depth"][0].numpy()
-
-    with torch.no_grad():
-        return measure(estimate, options)
+    estimate = load_peer(options.peer, options.checkpoint)
+    return measure(lambda case: estimate(*case), options)
 
 
 def main() -> int:

@@ -1,13 +1,11 @@
-"""`recon stereo` beside OpenCV's SGBM: errors on the `val` sets, and time on KITTI's pairs.
+"""`recon stereo` beside OpenCV's SGBM: errors on the `val` sets.
 
 Status 1 if a target is missed.
 """
 
 import argparse
 import math
-import shutil
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +15,6 @@ import cv2
 import numpy as np
 
 from benchmarks.completion_cases import DATA
-from benchmarks.measure import recon
 from recon.evaluation.disparity import disparity_errors
 from recon.formats.weights import weights_path
 from recon.stereo.consistency import fill_rows
@@ -31,8 +28,6 @@ TARGETS = {
     ("kitti-stereo", "recon"): ("d1", 5.0),
     ("kitti-stereo", "recon --weights kitti"): ("d1", 3.5),
 }
-FOLDER_SECONDS = 0.3
-COPIES = 3
 
 Method = Callable[[np.ndarray, np.ndarray, StoredPair], np.ndarray]
 
@@ -68,24 +63,6 @@ def score(method: Method, pairs: list[StoredPair]) -> dict[str, float]:
     return {key: fmean(row[key] for row in rows[1:]) for key in rows[0]}  # The first warms up.
 
 
-def time_folders(pairs: list[StoredPair], *options: object) -> float:
-    """Prints the seconds from process start to exit; returns those for each further pair."""
-    with tempfile.TemporaryDirectory() as name:
-        folders, out = [Path(name, side) for side in ("left", "right")], ("--out", Path(name, "o"))
-        for folder in folders:
-            folder.mkdir()
-            for index, pair in enumerate(pairs * COPIES):
-                image = getattr(pair, folder.name)
-                shutil.copyfile(image, folder / f"{index}{image.suffix}")
-        single = recon("stereo", pairs[0].left, pairs[0].right, *out, *options).seconds
-        each = (recon("stereo", *folders, *out, *options).seconds - single) / (
-            COPIES * len(pairs) - 1
-        )
-    label = "With depth and clouds" if options else "Disparity alone"
-    print(f"{label}: one pair {single:.2f} s; each further pair {each:.3f} s")
-    return each
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
@@ -116,9 +93,6 @@ def main() -> None:
             key, target = TARGETS.get((name, label), ("epe", math.inf))
             if row[key] > target:
                 missed.append(f"{key} of {target} % on {name} for {label}")
-    if time_folders(sets["kitti-stereo"]) > FOLDER_SECONDS:
-        missed.append(f"{FOLDER_SECONDS} s a pair")
-    time_folders(sets["kitti-stereo"], "--calibration", options.data / "kitti-raw/2011_09_26")
     if missed:
         sys.exit(f"Missed: {'; '.join(missed)}.")
 
