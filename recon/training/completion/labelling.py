@@ -27,6 +27,7 @@ SECONDS_A_TURN = 0.1
 FORWARD_SPEED, TURN_RATE = 8, 22  # Their places in a line of OXTS.
 VOXEL, MATCH_DISTANCES, LEAST_OVERLAP = 0.25, (1.0, 0.25), 0.3
 DISPARITIES, BLOCK = 128, 5
+EDGE = 1.3  # The ratio of disparities across one.
 TOLERANCE = 0.1  # Of the depth, between a point and the stereo match.
 
 
@@ -149,4 +150,7 @@ def _match(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     )
     # OpenCV leaves out as many columns as there are disparities.
     wide = [np.pad(picture, ((0, 0), (DISPARITIES, 0), (0, 0))) for picture in (left, right)]
-    return matcher.compute(wide[0], wide[1])[:, DISPARITIES:] / np.float32(16)
+    disparity = matcher.compute(wide[0], wide[1])[:, DISPARITIES:] / np.float32(16)
+    # KITTI's own truth has little background right beside an edge.
+    beside_edge = cv2.dilate(disparity, np.ones((BLOCK, BLOCK), np.uint8)) > EDGE * disparity
+    return np.where(beside_edge, -1, disparity)

@@ -45,7 +45,7 @@ def completion_loss(
     squared = mean(2 * F.huber_loss(final, truth, reduction="none", delta=LARGEST_ERROR))
     of_frame = (CROP_SHARE * squared + (1 - CROP_SHARE) * USUAL_RMSE**2).sqrt()
     rmse, mae = squared.detach().sqrt(), mean((final - truth).abs())
-    loss = 2 * (of_frame - USUAL_RMSE * (1 - CROP_SHARE) ** 0.5) / CROP_SHARE
+    loss = 3 * (of_frame - USUAL_RMSE * (1 - CROP_SHARE) ** 0.5) / CROP_SHARE
     loss = loss + mae + mean(relative(final, truth))
     loss = loss + 0.5 * mean((relative(final, exact) - EXACT_TOLERANCE).relu(), on_exact)
     for depth in early:

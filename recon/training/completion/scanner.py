@@ -15,7 +15,7 @@ from recon.training.scenes.culling import between_planes, shortlists
 from recon.training.scenes.roads import Road
 from recon.training.scenes.shader import cast
 
-RANGE = 82.0
+RANGE = 80.0
 # Degrees above the horizon. Lower beams fall below the picture.
 ELEVATIONS = np.concatenate([np.linspace(2.3, -8.3, 32), np.arange(-8.8, -18, -0.5)])
 HALF_SWEEP, SECTOR = np.radians([48, 1.5])
@@ -53,6 +53,7 @@ class Scanner:
         self.aim_error = rng.normal(0, rng.uniform(0, 7e-4), (count, 3))
         self.aim_error += rng.normal(0, rng.uniform(0, 1.5e-3), 3)
         self.echo = road.echo * rng.uniform(0.92, 1)
+        self.darkness = rng.uniform(1.1, 3)
         self.clarity = rng.uniform(0.15, 0.7)  # Of glass: the other lost beams never return.
         self.solids = road.world.solids.copy()
         small = self.solids["extent"].max(1) < 20
@@ -85,6 +86,9 @@ class Scanner:
         beams = sectors[through], origins[through], rays[through]
         ranges[through], hits[through] = _cast(solids, possible & ~self.road.glass, *beams)
         returned |= through
+        # Windows, puddles and black paint swallow patches of beams.
+        dark = blobs(rng, (len(ELEVATIONS), len(sweep) // 3), 3) > self.darkness
+        returned &= ~dark[:, np.linspace(0, dark.shape[1] - 1, len(sweep)).astype(int)].ravel()
         returned &= (hits >= 0) & (ranges < self.road.reach[hits] * rng.normal(1, 0.12, len(rays)))
         ranges += self.range_bias[rings] + rng.normal(0, 0.012, len(rays))
         points = assumed + (rays + self.aim_error[rings]) * ranges[:, None]
@@ -118,9 +122,10 @@ def confirmed_by_stereo(
     edges, and fails in patches. So KITTI's truth seldom has background beside foreground.
     """
     nearness = 1 / np.where(exact > 0, exact, np.inf)
-    closed = cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, _box(rng.choice([5, 7, 9])))
-    choice = 1.6 * blobs(rng, exact.shape, 16) + rng.uniform(1.3, 2.5)
-    matched = np.where(choice < 0, cv2.morphologyEx(nearness, cv2.MORPH_OPEN, _box(7)), closed)
+    thick = cv2.morphologyEx(nearness, cv2.MORPH_OPEN, _box(rng.choice([5, 7, 11])))
+    seen = np.where(blobs(rng, exact.shape, 20) < rng.uniform(-1, 0), thick, nearness)
+    closed = cv2.morphologyEx(seen, cv2.MORPH_CLOSE, _box(rng.choice([3, 5, 7, 9])))
+    matched, choice = closed.copy(), 1.6 * blobs(rng, exact.shape, 16) + rng.uniform(1.3, 2.7)
     for level, (height, width) in enumerate(SPREADS, 1):
         spread = cv2.dilate(closed, _box(height, width))
         in_front = spread > (1.1 + 0.014 * height) * closed  # Or the ground would move as well.

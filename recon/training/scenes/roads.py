@@ -181,7 +181,7 @@ def _house(rng: np.random.Generator, side: int, front: float, z: float) -> list[
         rng.normal(0, 0.02),
         bump=rng.choice([0, 0.05, 0.25], p=[0.5, 0.3, 0.2]),
         bump_frequency=0.35,
-        reach=rng.uniform(70, 120),
+        reach=rng.uniform(70, 140),
     )
     parts = [house]
     for _ in range(rng.poisson(1.5)):
@@ -269,7 +269,7 @@ def _vehicle(rng: np.random.Generator, x: float, z: float, yaw: float) -> list[_
     width, length = 0.88 * scale**0.5, rng.uniform(1.9, 2.4) * scale
     cabin, back = length * rng.uniform(0.5, 0.75), rng.uniform(-0.2, 0.2) * length
     sill = min(1.3 * cabin, length - abs(back))
-    paint = rng.choice([1, rng.uniform(0.1, 1)]), log_uniform(rng, 18, 100)
+    paint = min(log_uniform(rng, 0.04, 8), 1), log_uniform(rng, 18, 100)
 
     def slab(low: float, high: float, across: float, along: float, shift: float) -> _Part:
         half = scale * (high - low) / 2
@@ -280,7 +280,7 @@ def _vehicle(rng: np.random.Generator, x: float, z: float, yaw: float) -> list[_
     roof = slab(1.33, 1.48, 0.76 * width, 0.8 * cabin, back)
     # Two tiers of glass, so that the windows slope.
     tiers = slab(0.6, 1.44, 0.82 * width, cabin, back), slab(0.7, 1.2, 0.93 * width, sill, back)
-    clear = rng.uniform(0.03, 0.45)
+    clear = log_uniform(rng, 0.02, 0.5)
     return [
         *(slab(0, 0.6, 0.97 * width, 0.32, end * 0.6 * length) for end in (-1, 1)),
         slab(0.22, 0.98, width, length, 0),
