@@ -125,7 +125,7 @@ def confirmed_by_stereo(
     thick = cv2.morphologyEx(nearness, cv2.MORPH_OPEN, _box(rng.choice([5, 7, 11])))
     seen = np.where(blobs(rng, exact.shape, 20) < rng.uniform(-1, 0), thick, nearness)
     closed = cv2.morphologyEx(seen, cv2.MORPH_CLOSE, _box(rng.choice([3, 5, 7, 9])))
-    matched, choice = closed.copy(), 1.6 * blobs(rng, exact.shape, 16) + rng.uniform(1.3, 2.7)
+    matched, choice = closed.copy(), 1.6 * blobs(rng, exact.shape, 16) + rng.uniform(0.6, 2.7)
     for level, (height, width) in enumerate(SPREADS, 1):
         spread = cv2.dilate(closed, _box(height, width))
         in_front = spread > (1.1 + 0.014 * height) * closed  # Or the ground would move as well.
