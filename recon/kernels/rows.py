@@ -13,13 +13,13 @@ LOG2_E, LN_2 = np.float32(np.log2(np.e)), np.float32(np.log(2))
 
 @inline
 def exp(x: Any) -> Any:
-    """Of a float32 up to 80, to a relative 1e-5. LLVM does not vectorise `math.exp`."""
-    scaled = (x if x > np.float32(-80) else np.float32(-80)) * LOG2_E
-    whole = np.floor(scaled + np.float32(0.5))
+    """Of a float32 or a vector up to 80, to a relative 1e-5. LLVM cannot vectorise `math.exp`."""
+    scaled = simd.at_least(x, np.float32(-80)) * LOG2_E
+    whole = simd.floor(scaled + np.float32(0.5))
     r = (scaled - whole) * LN_2
     series = np.float32(1 / 24) + r * (np.float32(1 / 120) + r * np.float32(1 / 720))
     series = np.float32(1) + r * (np.float32(1 / 2) + r * (np.float32(1 / 6) + r * series))
-    return (np.float32(1) + r * series) * simd.power_of_two(np.int32(whole))
+    return (np.float32(1) + r * series) * simd.power_of_two(whole)
 
 
 @inline

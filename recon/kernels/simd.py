@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 8
+LINE = 16  # Elements in a line of the cache.
 FLAGS = ("contract", "nsz")
 
 
@@ -40,8 +41,8 @@ def _pointer(context: Any, builder: Any, array_type: Any, values: Any, vector: V
     return builder.bitcast(builder.gep(data, [values[1]]), vector.machine_type.as_pointer())
 
 
-def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
-    if isinstance(kind, Vector):
+def as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if kind == vector or isinstance(kind, Vector):
         return value
     number, index = context.cast(builder, value, kind, types.float32), ir.IntType(32)
     first = builder.insert_element(vector.machine_type(ir.Undefined), number, index(0))
@@ -74,6 +75,18 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def store_whole(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """`store_whole(array, offset, vector)`: `store` a vector of whole numbers in an int32 array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        whole = builder.fptosi(values[2], ir.VectorType(ir.IntType(32), vector.width))
+        place = _pointer(context, builder, array, values, vector)
+        builder.store(builder.bitcast(whole, vector.machine_type), place, align=4)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
 def element(typing: Any, array: Any, offset: Any) -> Any:
     """`element(array, offset)`: one number, without numba's test for a negative index."""
     if not _is_plain_array(array):
@@ -97,10 +110,13 @@ def zeros(typing: Any, width: Any) -> Any:
 
 @intrinsic
 def at_least(typing: Any, vector: Any, floor: Any) -> Any:
-    """`at_least(vector, floor)`: each lane raised to `floor`, a number or a vector."""
+    """`at_least(vector, floor)`: each lane raised to `floor`, a number or a vector.
+
+    Like `floor` and `sqrt`, it takes float32 numbers too.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        floors = _as_vector(context, builder, values[1], floor, vector)
+        floors = as_vector(context, builder, values[1], floor, vector)
         return builder.select(builder.fcmp_ordered("<", values[0], floors), floors, values[0])
 
     return vector(vector, floor), emit
@@ -133,7 +149,7 @@ def where_less(typing: Any, left: Any, right: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values, kinds, strict=True)
-        a, b, chosen = (_as_vector(context, builder, *pair, vector) for pair in pairs)
+        a, b, chosen = (as_vector(context, builder, *pair, vector) for pair in pairs)
         return builder.select(builder.fcmp_ordered("<", a, b), chosen, vector.machine_type(None))
 
     return vector(*kinds), emit
@@ -154,26 +170,54 @@ def folded(typing: Any, vector: Any) -> Any:
     return Vector(LANES)(vector), emit
 
 
-@intrinsic
-def totals(typing: Any, array: Any, offset: Any) -> Any:
-    """`totals(array, offset)`: the sums of the `LANES` vectors that lie from `offset` on."""
-    vector = Vector(LANES)
+@intrinsic(prefer_literal=True)
+def merged(typing: Any, first: Any, second: Any, level: Any) -> Any:
+    """`merged(first, second, level)`: half of each vector's lanes added to the other half.
+
+    Eight vectors merged in pairs at the literal levels 0, 1 and 2 give the vector of their totals.
+    """
+    if not isinstance(level, types.IntegerLiteral):
+        return None
+    halves = (
+        ((0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)),
+        ((0, 1, 10, 11, 4, 5, 14, 15), (2, 3, 8, 9, 6, 7, 12, 13)),
+        ((0, 1, 2, 3, 12, 13, 14, 15), (4, 5, 6, 7, 8, 9, 10, 11)),
+    )[level.literal_value]
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = _pointer(context, builder, array, values, vector)
-        pointers = (builder.gep(first, [ir.IntType(32)(n)]) for n in range(LANES))
-        sums = [builder.load(pointer, align=4) for pointer in pointers]
-        # Each round halves their number. Only the last crosses the halves of a register.
-        within = (0, 2, 8, 10, 4, 6, 12, 14), (1, 3, 9, 11, 5, 7, 13, 15)
-        across = (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)
-        for picks in (within, within, across):
-            sums = [
-                builder.fadd(*(_pick(builder, a, b, lanes) for lanes in picks))
-                for a, b in zip(sums[::2], sums[1::2], strict=True)
-            ]
-        return sums[0]
+        return builder.fadd(*(_pick(builder, values[0], values[1], lanes) for lanes in halves))
 
-    return vector(array, types.intp), emit
+    return first(first, second, level), emit
+
+
+@intrinsic
+def transpose(typing: Any, array: Any, at: Any, pitch: Any, out: Any, to: Any, step: Any) -> Any:
+    """`transpose(array, at, pitch, out, to, step)`: the square of `LANES` vectors that lie `pitch`
+    apart from `at` on, flipped into vectors of `out` that lie `step` apart from `to` on."""
+    vector = Vector(LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def pointer(kind: Any, square: Any, n: int) -> Any:
+            data, first, apart = square
+            offset = builder.add(first, builder.mul(apart, apart.type(n)))
+            return _pointer(context, builder, kind, (data, offset), vector)
+
+        rows = [builder.load(pointer(array, values[:3], n), align=4) for n in range(LANES)]
+        # Each round swaps one bit of the row's number with that bit of the lane's.
+        for bit in (1, 2, 4):
+            rows = [
+                _pick(
+                    builder,
+                    rows[n & ~bit],
+                    rows[n | bit],
+                    [(lane & ~bit | n & bit) + LANES * bool(lane & bit) for lane in range(LANES)],
+                )
+                for n in range(LANES)
+            ]
+        for n, row in enumerate(rows):
+            builder.store(row, pointer(out, values[3:], n), align=4)
+
+    return types.void(array, types.intp, types.intp, out, types.intp, types.intp), emit
 
 
 def _pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
@@ -186,8 +230,9 @@ def _lane_by_lane(name: str) -> Any:
     @intrinsic
     def apply(typing: Any, vector: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            kind = ir.FunctionType(vector.machine_type, [vector.machine_type])
-            full_name = f"llvm.{name}.v{vector.width}f32"
+            kind = ir.FunctionType(values[0].type, [values[0].type])
+            lanes = f"v{vector.width}" if isinstance(vector, Vector) else ""
+            full_name = f"llvm.{name}.{lanes}f32"
             return builder.call(
                 cgutils.get_or_insert_function(builder.module, kind, full_name), values
             )
@@ -202,15 +247,15 @@ floor, sqrt = _lane_by_lane("floor"), _lane_by_lane("sqrt")
 
 @intrinsic
 def power_of_two(typing: Any, exponent: Any) -> Any:
-    """`power_of_two(n)` for a whole n from -126 to 127, in a form that LLVM can vectorise."""
+    """`power_of_two(n)` for whole n from -126 to 127, in a float32 or in a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = ir.IntType(32)
-        return builder.bitcast(
-            builder.shl(builder.add(values[0], bits(127)), bits(23)), ir.FloatType()
-        )
+        bits = ir.VectorType(bits, exponent.width) if isinstance(exponent, Vector) else bits
+        biased = builder.add(builder.fptosi(values[0], bits), bits(127))
+        return builder.bitcast(builder.shl(biased, bits(23)), values[0].type)
 
-    return types.float32(types.int32), emit
+    return exponent(exponent), emit
 
 
 @intrinsic
@@ -225,14 +270,22 @@ def floats_at(typing: Any, address: Any) -> Any:
     return pointer(types.intp), emit
 
 
+@overload(len, jit_options={"forceinline": True})
+def _width(vector):  # type: ignore[no-untyped-def]  # numba compares signatures.
+    if not isinstance(vector, Vector):
+        return None
+    width = vector.width
+    return lambda vector: width
+
+
 def _define_operator(instruction: str, *operators: Callable[..., Any]) -> None:
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:
         vector = left if isinstance(left, Vector) else right
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            a = _as_vector(context, builder, values[0], left, vector)
-            b = _as_vector(context, builder, values[1], right, vector)
+            a = as_vector(context, builder, values[0], left, vector)
+            b = as_vector(context, builder, values[1], right, vector)
             return getattr(builder, instruction)(a, b, flags=FLAGS)
 
         return vector(left, right), emit
@@ -250,3 +303,39 @@ _define_operator("fadd", operator.add, operator.iadd)
 _define_operator("fsub", operator.sub, operator.isub)
 _define_operator("fmul", operator.mul, operator.imul)
 _define_operator("fdiv", operator.truediv, operator.itruediv)
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """`prefetch(array, offset)`: start to bring an element into the cache. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        number, address = ir.IntType(32), _pointer(context, builder, array, values, Vector(1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, number(0), number(2), number(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def load_first(typing: Any, array: Any, offset: Any, count: Any) -> Any:
+    """`load_first(array, offset, count)`: a vector of which only `count` lanes are read, or all if
+    there are fewer; the rest are zeros."""
+    vector = Vector(LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = vector.machine_type([float(lane) for lane in range(LANES)])
+        limit = as_vector(context, builder, values[2], types.intp, vector)
+        mask = builder.fcmp_ordered("<", lanes, limit)
+        arguments = [
+            _pointer(context, builder, array, values, vector),
+            ir.IntType(32)(4),
+            mask,
+            vector.machine_type(None),
+        ]
+        kind = ir.FunctionType(vector.machine_type, [x.type for x in arguments])
+        name = f"llvm.masked.load.v{LANES}f32.p0"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return vector(array, types.intp, types.intp), emit

@@ -7,12 +7,14 @@ import torch.nn.functional as F
 
 from recon.kernels import maps, simd
 from recon.kernels.jit import empty_image, inline, kernel, pixels, runs_compiled
-from recon.kernels.pointwise import as_matrix, raise_to, transform
+from recon.kernels.pointwise import as_matrix
+from recon.kernels.products import SUMS, multiply
 from recon.kernels.rows import blend, enlarging_taps, shifted_row, squash
 from recon.kernels.simd import LANES
 
 JUMPS = 2  # The last hypotheses: the nearest and the farthest answer close by.
 SHAPE_CUES = 8
+RUN = 4 * SUMS  # Pixels whose inputs are put together at a time, within the L1 cache.
 
 
 def input_width(hypotheses: int, context: int, hidden: int) -> int:
@@ -73,10 +75,11 @@ def stage_inputs_twin(
 
 
 @inline
-def _cues(cost: np.ndarray, prior: np.ndarray, jumps: np.ndarray, y: int) -> np.ndarray:
-    """(3·D + 10, W): the channels of a row that are computed rather than copied."""
+def _fill_cues(
+    cost: np.ndarray, prior: np.ndarray, jumps: np.ndarray, y: int, cues: np.ndarray
+) -> None:
+    """Fill `cues` with the channels of a row that are computed rather than copied."""
     _, planes, _, width = cost.shape
-    cues = np.empty((3 * planes + JUMPS + SHAPE_CUES, width), np.float32)
     gain = np.float32(6.5 / (planes - JUMPS))
     for way in range(3):
         level = np.ones(width, np.float32)
@@ -94,29 +97,61 @@ def _cues(cost: np.ndarray, prior: np.ndarray, jumps: np.ndarray, y: int) -> np.
         shifted_row(prior, y, tap, cue)
         for x in range(width):
             cue[x] = squash(cue[x] - prior[y, x])
-    return cues
 
 
 @inline
-def _fill_row(
-    cues: np.ndarray, context: np.ndarray, hidden: np.ndarray, y: int, out: np.ndarray
+def _fill_inputs(
+    context: np.ndarray,
+    hidden: np.ndarray,
+    y: int,
+    left: int,
+    count: int,
+    first: int,
+    out: np.ndarray,
 ) -> None:
-    count, width = cues.shape
-    shown, passed = context.shape[1], hidden.shape[2]
-    above, below, down = enlarging_taps(y, 2, len(hidden))
-    above, below = above * hidden.shape[1], below * hidden.shape[1]
-    for x in range(width):
-        at = x * out.shape[1] + count
-        simd.store(out, (x + 1) * out.shape[1] - LANES, simd.zeros(LANES))
-        for k in range(count):
-            out[x, k] = cues[k, x]
-        for c in range(0, shown, LANES):
-            simd.store(out, at + c, simd.load(context, x * shown + c, LANES))
-        left, right, across = enlarging_taps(x, 2, hidden.shape[1])
-        for c in range(0, passed, LANES):
-            first = blend(hidden, (above + left) * passed + c, (below + left) * passed + c, down)
-            last = blend(hidden, (above + right) * passed + c, (below + right) * passed + c, down)
-            simd.store(out, at + shown + c, first + (last - first) * across)
+    """Fill the channels of `out` from `first` on, for `count` pixels from (`left`, `y`) on."""
+    (_, width, shown), (height, coarse, passed), pitch = context.shape, hidden.shape, out.shape[1]
+    above, below, down = enlarging_taps(y, 2, height)
+    above, below = above * coarse * passed, below * coarse * passed
+    for c in range(0, shown, LANES):
+        for n in range(count):
+            value = simd.load(context, (y * width + left + n) * shown + c, LANES)
+            simd.store(out, n * pitch + first + c, value)
+    for c in range(0, passed, LANES):
+        for n in range(count):
+            near = (left + n) // 2
+            far = min(max(near + 2 * (n % 2) - 1, 0), coarse - 1) * passed + c
+            near = near * passed + c
+            value = blend(hidden, above + near, below + near, down) * np.float32(0.75)
+            value += blend(hidden, above + far, below + far, down) * np.float32(0.25)
+            simd.store(out, n * pitch + first + shown + c, value)
+
+
+@inline
+def _inputs_row(
+    cost: np.ndarray,
+    prior: np.ndarray,
+    jumps: np.ndarray,
+    context: np.ndarray,
+    hidden: np.ndarray,
+    matrix: np.ndarray,
+    out: np.ndarray,
+    y: int,
+) -> None:
+    (_, width, outputs), length = out.shape, len(matrix) - 1
+    computed = 3 * cost.shape[1] + JUMPS + SHAPE_CUES
+    # The squares that are transposed may run past the last cue and the last pixel.
+    cues = np.empty((computed + LANES, width + LANES), np.float32)
+    inputs, pitch = np.zeros((RUN, length), np.float32), width + LANES
+    _fill_cues(cost, prior, jumps, y, cues)
+    for left in range(0, width, RUN):
+        count = min(RUN, width - left)
+        for k in range(0, computed, LANES):
+            for n in range(0, count, LANES):
+                simd.transpose(cues, k * pitch + left + n, pitch, inputs, n * length + k, length)
+        _fill_inputs(context, hidden, y, left, count, computed, inputs)
+        place = (out, (y * width + left) * outputs, outputs, LANES)
+        multiply((inputs, 0, length, length), count, (matrix, 0, outputs), place, np.float32(0))
 
 
 @kernel
@@ -129,9 +164,5 @@ def _stage_inputs(
     matrix: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for row in numba.prange(len(out)):
-        y = np.intp(row)
-        inputs = np.empty((out.shape[1], len(matrix) - 1), np.float32)
-        _fill_row(_cues(cost, prior, jumps, y), context[y], hidden, y, inputs)
-        transform(inputs, matrix, out[y])
-        raise_to(np.float32(0), out[y])
+    for y in numba.prange(len(out)):
+        _inputs_row(cost, prior, jumps, context, hidden, matrix, out, np.intp(y))

@@ -11,8 +11,9 @@ import torch.nn.functional as F
 from recon.kernels import simd
 from recon.kernels.has_triton import runs_triton
 from recon.kernels.jit import address_table, inline, kernel, pixels, runs_compiled
-from recon.kernels.simd import LANES
+from recon.kernels.simd import LANES, LINE
 
+AHEAD = 2 * LANES  # How many pixels further along a row memory is fetched.
 UNSEEN = -2.0  # The similarity of a sample that leaves its image.
 
 
@@ -86,44 +87,93 @@ def pool(cosine: torch.Tensor) -> torch.Tensor:
 
 
 @inline
-def _locate(warp: np.ndarray, x: Any, y: int, disparity: Any, size: tuple[int, int]) -> Any:
-    """For a vector of pixels: 1 where seen, the corner of four source pixels, and their shares."""
+def _locate(
+    warp: np.ndarray,
+    x: Any,
+    y: int,
+    disparities: np.ndarray,
+    size: Any,
+    cells: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """For a vector of pixels and each plane, the corner of four source pixels into `cells`,
+    (D, 2, LANES), and into `shares`, (D, 5, LANES), their shares and 1 where they are seen."""
     row = np.float32(y)
-    z = x * warp[2, 0] + (warp[2, 1] * row + warp[2, 2]) + disparity * warp[2, 3]
-    u = (x * warp[0, 0] + (warp[0, 1] * row + warp[0, 2]) + disparity * warp[0, 3]) / z
-    v = (x * warp[1, 0] + (warp[1, 1] * row + warp[1, 2]) + disparity * warp[1, 3]) / z
-    seen = simd.where_less(1e-6, z, (1 - simd.where_less(u, 0, 1)) * (1 - simd.where_less(v, 0, 1)))
-    seen = simd.where_less(u, size[1] - 1, simd.where_less(v, size[0] - 1, seen))
-    u, v = simd.where_less(0, seen, u), simd.where_less(0, seen, v)
-    j, i = simd.floor(u), simd.floor(v)
-    across, down = u - j, v - i
-    both = across * down
-    return seen, i, j, (1 - across - down + both, across - both, down - both, both)
+    start = (
+        x * warp[0, 0] + (warp[0, 1] * row + warp[0, 2]),
+        x * warp[1, 0] + (warp[1, 1] * row + warp[1, 2]),
+        x * warp[2, 0] + (warp[2, 1] * row + warp[2, 2]),
+    )
+    slope = warp[0, 3], warp[1, 3], warp[2, 3]
+    for d in range(len(cells)):
+        disparity = simd.load(disparities, d * LANES, LANES)
+        z = start[2] + disparity * slope[2]
+        u, v = (start[0] + disparity * slope[0]) / z, (start[1] + disparity * slope[1]) / z
+        seen = simd.where_less(simd.where_less(u, 0, 1), 1 - simd.where_less(v, 0, 1), 1)
+        seen = simd.where_less(1e-6, z, seen)
+        seen = simd.where_less(u, size[1] - 1, simd.where_less(v, size[0] - 1, seen))
+        u, v = simd.where_less(0, seen, u), simd.where_less(0, seen, v)
+        j, i = simd.floor(u), simd.floor(v)
+        simd.store_whole(cells, 2 * d * LANES, i)
+        simd.store_whole(cells, (2 * d + 1) * LANES, j)
+        across, down = u - j, v - i
+        both = across * down
+        values = 1 - across - (down - both), across - both, down - both, both, seen
+        for k in range(5):
+            simd.store(shares, (5 * d + k) * LANES, values[k])
+
+
+@inline
+def _compare_pixel(sample: Any, lane: int, zero: Any) -> Any:
+    """A sample's products with its pixel and with itself. `zero` is as wide as the features."""
+    unit, source, width, cells, shares, d, ahead = sample
+    channels, at = len(zero), 5 * d * LANES + lane
+    top = (cells[np.uintp(d), 0, lane] * width + cells[np.uintp(d), 1, lane]) * channels
+    low = top + width * channels
+    for c in range(0, channels, LINE):
+        simd.prefetch(source, top + ahead + c)
+    value = simd.load(source, top, zero) * simd.element(shares, at)
+    value += simd.load(source, top + channels, zero) * simd.element(shares, at + LANES)
+    value += simd.load(source, low, zero) * simd.element(shares, at + 2 * LANES)
+    value += simd.load(source, low + channels, zero) * simd.element(shares, at + 3 * LANES)
+    return simd.folded(value * simd.load(unit, lane * channels, zero)), simd.folded(value * value)
+
+
+@inline
+def _compare_two(sample: Any, lane: int, zero: Any) -> Any:
+    first, second = _compare_pixel(sample, lane, zero), _compare_pixel(sample, lane + 1, zero)
+    return simd.merged(first[0], second[0], 0), simd.merged(first[1], second[1], 0)
+
+
+@inline
+def _compare_four(sample: Any, lane: int, zero: Any) -> Any:
+    first, second = _compare_two(sample, lane, zero), _compare_two(sample, lane + 2, zero)
+    return simd.merged(first[0], second[0], 1), simd.merged(first[1], second[1], 1)
 
 
 @inline
 def _compare(
-    unit: np.ndarray, source: np.ndarray, taps: np.ndarray, work: np.ndarray, zero: Any
+    unit: np.ndarray,
+    source: np.ndarray,
+    cells: np.ndarray,
+    shares: np.ndarray,
+    ahead: int,
+    work: np.ndarray,
+    zero: Any,
 ) -> None:
-    """Leave each plane's products and squares, still as vectors, in `work`.
+    """Fill `work`, (D, 2, LANES), with each sample's dot product and squared length.
 
-    `taps` is (D, 6, LANES): row, column and four shares. `zero` is as wide as the features.
+    Meanwhile the source's pixels `ahead` of them are fetched, from either row in turn.
     """
-    _, width, channels = source.shape
-    for d in range(len(taps)):
-        for lane in range(LANES):
-            at = d * 6 * LANES + lane
-            top = (
-                int(simd.element(taps, at)) * width + int(simd.element(taps, at + LANES))
-            ) * channels
-            low = top + width * channels
-            value = simd.load(source, top, zero) * simd.element(taps, at + 2 * LANES)
-            value += simd.load(source, top + channels, zero) * simd.element(taps, at + 3 * LANES)
-            value += simd.load(source, low, zero) * simd.element(taps, at + 4 * LANES)
-            value += simd.load(source, low + channels, zero) * simd.element(taps, at + 5 * LANES)
-            to = (2 * d * LANES + lane) * LANES
-            simd.store(work, to, simd.folded(value * simd.load(unit, lane * channels, zero)))
-            simd.store(work, to + LANES * LANES, simd.folded(value * value))
+    width = source.shape[1]
+    for d in range(len(cells)):
+        sample = unit, source, width, cells, shares, d, (ahead + d % 2 * width) * len(zero)
+        first, second = (
+            _compare_four(sample, np.intp(0), zero),
+            _compare_four(sample, np.intp(4), zero),
+        )
+        simd.store(work, 2 * d * LANES, simd.merged(first[0], second[0], 2))
+        simd.store(work, (2 * d + 1) * LANES, simd.merged(first[1], second[1], 2))
 
 
 @inline
@@ -147,23 +197,23 @@ def _add_weighted(sums: np.ndarray, plane: int, way: int, weight: Any, cosine: A
 
 
 @inline
-def _pool_view(work: np.ndarray, seen: np.ndarray, sums: np.ndarray) -> None:
+def _pool_view(work: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> None:
     """Add one source to `sums`, (D, 3, 2, LANES), as `pool` does."""
     best = simd.zeros(LANES)
-    for d in range(len(seen)):
-        at = 2 * d * LANES * LANES
-        cosine = simd.totals(work, at) / simd.sqrt(simd.totals(work, at + LANES * LANES) + 1e-6)
+    for d in range(len(work)):
+        at = 2 * d * LANES
+        cosine = simd.load(work, at, LANES) / simd.sqrt(simd.load(work, at + LANES, LANES) + 1e-6)
         simd.store(work, at, cosine)
-        inside, sharp = simd.load(seen, d * LANES, LANES), (1 + cosine) * 0.5
+        inside, sharp = simd.load(shares, (5 * d + 4) * LANES, LANES), (1 + cosine) * 0.5
         sharp *= sharp
         sharp *= sharp
         sharp *= sharp * inside
         best = simd.at_least(best, sharp)
         _add_weighted(sums, d, 0, inside, cosine)
         _add_weighted(sums, d, 1, sharp, cosine)
-    for d in range(len(seen)):
-        visible = best * best * simd.load(seen, d * LANES, LANES)
-        _add_weighted(sums, d, 2, visible, simd.load(work, 2 * d * LANES * LANES, LANES))
+    for d in range(len(work)):
+        visible = best * best * simd.load(shares, (5 * d + 4) * LANES, LANES)
+        _add_weighted(sums, d, 2, visible, simd.load(work, 2 * d * LANES, LANES))
 
 
 @inline
@@ -179,8 +229,11 @@ def _sweep_row(
     planes, height, width = hypotheses.shape
     channels, lanes = reference.shape[2], np.arange(LANES).astype(np.float32)
     unit = np.empty((LANES, channels), np.float32)
-    seen, taps = np.empty((planes, LANES), np.float32), np.empty((planes, 6, LANES), np.float32)
-    work = np.empty((planes, 2, LANES, LANES), np.float32)
+    disparities, work = (
+        np.empty((planes, LANES), np.float32),
+        np.empty((planes, 2, LANES), np.float32),
+    )
+    cells, shares = np.empty((planes, 2, LANES), np.int32), np.empty((planes, 5, LANES), np.float32)
     sums = np.empty((planes, 3, 2, LANES), np.float32)
     for start in range(0, width, LANES):
         left = min(start, width - LANES)  # The last vector overlaps the one before.
@@ -188,29 +241,33 @@ def _sweep_row(
         x = simd.load(lanes, 0, LANES) + left
         for at in range(0, sums.size, LANES):
             simd.store(sums, at, simd.zeros(LANES))
+        for d in range(planes):
+            at = (d * height + y) * width + left
+            simd.store(disparities, d * LANES, simd.load(hypotheses, at, LANES))
+            simd.prefetch(hypotheses, at + AHEAD)
+        for c in range(0, LANES * channels, LINE):
+            simd.prefetch(reference, (y * width + left + AHEAD) * channels + c)
         for view in range(len(sources)):
             size = (sources[view, 1], sources[view, 2])
             source = numba.carray(simd.floats_at(sources[view, 0]), (size[0], size[1], channels))
-            warp = warps[view]
-            for d in range(planes):
-                disparity = simd.load(hypotheses, (d * height + y) * width + left, LANES)
-                inside, i, j, shares = _locate(warp, x, y, disparity, size)
-                simd.store(seen, d * LANES, inside)
-                tap = (i, j, shares[0], shares[1], shares[2], shares[3])
-                for k in range(6):
-                    simd.store(taps, (6 * d + k) * LANES, tap[k])
+            _locate(warps[view], x, y, disparities, size, cells, shares)
+            # Where the samples of the pixels further along the row will be, roughly.
+            gain = AHEAD / warps[view, 2, 2]
+            ahead = round(gain * warps[view, 1, 0]) * size[1] + round(gain * warps[view, 0, 0])
             if channels == 8:
-                _compare(unit, source, taps, work, simd.zeros(8))
+                _compare(unit, source, cells, shares, ahead, work, simd.zeros(8))
             elif channels == 16:
-                _compare(unit, source, taps, work, simd.zeros(16))
+                _compare(unit, source, cells, shares, ahead, work, simd.zeros(16))
             else:
-                _compare(unit, source, taps, work, simd.zeros(32))
-            _pool_view(work, seen, sums)
+                _compare(unit, source, cells, shares, ahead, work, simd.zeros(32))
+            _pool_view(work, shares, sums)
         for d in range(planes):
             for way in range(3):
                 at = (d * 3 + way) * 2 * LANES
                 mean = simd.load(sums, at, LANES) / (simd.load(sums, at + LANES, LANES) + 1e-4)
-                simd.store(out, ((way * planes + d) * height + y) * width + left, mean)
+                to = ((way * planes + d) * height + y) * width + left
+                simd.store(out, to, mean)
+                simd.prefetch(out, to + AHEAD)
 
 
 @kernel

@@ -1,11 +1,14 @@
 """Layers that the networks share. Images are (B, C, H, W) and fastest when channels-last."""
 
+from typing import Any
+
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 from recon.kernels.convolution import convolve
 from recon.kernels.jit import runs_compiled
-from recon.kernels.pointwise import pointwise
+from recon.kernels.pointwise import merge_blocks, pointwise, split_voxels
 
 
 class Conv3d(nn.Conv3d):
@@ -32,18 +35,14 @@ class Pointwise(nn.Conv2d):
 
 
 class Chain(nn.Sequential):
-    """`nn.Sequential` that, for inference on a CPU, fuses a convolution with the ReLU after it."""
+    """`nn.Sequential` that, for inference on a CPU, fuses a convolution with its neighbours."""
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if not runs_compiled(x):
+            return super().forward(x)
         layers = list(self)
         while layers:
-            layer = layers.pop(0)
-            if _is_plain_3x3(layer):
-                relu = bool(layers) and isinstance(layers[0], nn.ReLU)
-                x = _convolve(layer, x, relu)
-                del layers[:relu]
-            else:
-                x = layer(x)
+            x = _apply_first(layers, x)
         return x
 
 
@@ -52,7 +51,7 @@ class Residual(nn.Module):
 
     def __init__(self, width: int, volume: bool = False, dilation: int = 1) -> None:
         super().__init__()
-        self.conv: nn.Module
+        self.conv: nn.Conv2d | nn.Conv3d
         if volume:
             spread = (1, dilation, dilation)
             self.conv = Conv3d(width, width, 3, padding=spread, dilation=spread)
@@ -60,9 +59,9 @@ class Residual(nn.Module):
             self.conv = nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if _is_plain_3x3(self.conv):
-            return _convolve(self.conv, x, relu=True, shortcut=x)
-        return x + self.conv(x).relu_()
+        weight, bias, dilation = self.conv.weight, self.conv.bias, self.conv.dilation[-1]
+        assert bias is not None
+        return convolve(x, weight, bias, shortcut=x, dilation=dilation)
 
 
 def use_channels_last(network: nn.Module) -> None:
@@ -72,18 +71,40 @@ def use_channels_last(network: nn.Module) -> None:
             module.weight.data = module.weight.data.contiguous(memory_format=layout)
 
 
-def _is_plain_3x3(layer: nn.Module) -> bool:
-    return (
-        isinstance(layer, nn.Conv2d | nn.Conv3d)
-        and layer.bias is not None
-        and layer.padding_mode == "zeros"
-        and set(layer.kernel_size) == {3}
-        and {*layer.stride, *layer.padding, *layer.dilation, layer.groups} == {1}
-    )
+def _apply_first(layers: list[Any], x: torch.Tensor) -> torch.Tensor:
+    """Remove the first of `layers` and those that fuse with it, and apply them."""
+
+    def take_relu() -> bool:
+        relu = bool(layers) and isinstance(layers[0], nn.ReLU)
+        del layers[:relu]
+        return relu
+
+    layer = layers.pop(0)
+    unshuffles = isinstance(layer, nn.PixelUnshuffle) and layer.downscale_factor == 2
+    if unshuffles and layers and _geometry(layers[0]) == (3, 1, 1):
+        layer = layers.pop(0)
+        return convolve(x, F.pixel_shuffle(layer.weight, 2), layer.bias, take_relu(), stride=2)
+    match _geometry(layer):
+        case (2, 2, 0) if isinstance(layer, nn.ConvTranspose3d):
+            assert layer.bias is not None
+            return split_voxels(x, layer.weight, layer.bias)
+        case _ if isinstance(layer, nn.ConvTranspose3d):
+            return layer(x)
+        case (3, 1, 1):
+            return convolve(x, layer.weight, layer.bias, take_relu())
+        case (4, 2, 1) if x.ndim == 4:
+            return convolve(x, layer.weight, layer.bias, take_relu(), stride=2)
+        case (1, 1, 0) | (2, 2, 0):
+            return merge_blocks(x, layer.weight, layer.bias, take_relu())
+    return layer(x)
 
 
-def _convolve(
-    layer: nn.Module, x: torch.Tensor, relu: bool, shortcut: torch.Tensor | None = None
-) -> torch.Tensor:
-    assert isinstance(layer, nn.Conv2d | nn.Conv3d) and layer.bias is not None
-    return convolve(x, layer.weight, layer.bias, relu, shortcut)
+def _geometry(layer: Any) -> tuple[int, int, int] | None:
+    """The side, stride and padding of a plain convolution that treats all axes alike."""
+    if type(layer) not in (nn.Conv2d, nn.Conv3d, nn.ConvTranspose3d, Conv3d, Pointwise):
+        return None
+    plain = layer.bias is not None and layer.padding_mode == "zeros" and layer.groups == 1
+    if not plain or set(layer.dilation) != {1} or any(layer.output_padding):
+        return None
+    axes = set(zip(layer.kernel_size, layer.stride, layer.padding, strict=False))
+    return axes.pop() if len(axes) == 1 else None
