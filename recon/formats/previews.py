@@ -10,6 +10,12 @@ from recon.formats.images import write_image
 # The colours span these percentiles, so that a few wild values do not flatten the rest.
 PERCENTILES = (1, 99)
 DIMMED = 0.3
+SAMPLES = 20_000
+_TURBO = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_TURBO).reshape(-1, 3)[
+    :, ::-1
+]
+# The 256 colours, then the same dimmed, then black.
+_PALETTE = np.vstack([_TURBO, np.rint(DIMMED * _TURBO), (0, 0, 0)]).astype(np.uint8)
 
 
 def colour_map(
@@ -24,16 +30,16 @@ def colour_map(
     finite = np.isfinite(values)
     if limits is None:
         counted = values[finite & shown] if shown is not None and shown.any() else values[finite]
-        sample = counted[:: len(counted) // 20_000 + 1] if len(counted) else np.zeros(1)
+        sample = counted[:: len(counted) // SAMPLES + 1] if len(counted) else np.zeros(1)
         low, high = map(float, np.percentile(sample, PERCENTILES))
     else:
         low, high = limits
-    levels = (np.where(finite, values, low) - low) * (255 / (high - low or 1))
-    picture = cv2.applyColorMap(levels.clip(0, 255).astype(np.uint8), cv2.COLORMAP_TURBO)
+    with np.errstate(invalid="ignore"):
+        rows = ((values - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.int16)
     if shown is not None:
-        picture = np.where(shown[..., None], picture, cv2.convertScaleAbs(picture, alpha=DIMMED))
-    picture[~finite] = 0
-    return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
+        rows += ~shown * np.int16(256)
+    rows[~finite] = -1
+    return _PALETTE.take(rows, 0)
 
 
 def colour_depth(depth: np.ndarray, shown: np.ndarray | None = None) -> np.ndarray:
