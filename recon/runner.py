@@ -1,23 +1,36 @@
 """A network on its device: on CUDA in half precision, with repeated work replayed as a graph."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import nn
 
-EAGER_CALLS = 2  # Recording costs a few calls' time, so it waits for shapes that keep coming.
 MAX_GRAPHS = 24
 SPARE_BYTES = 4e9  # Graphs hold memory of their own, so none is recorded with less than this free.
 HALF_FROM = 8  # The major compute capability. Some older GPUs give NaN in half precision.
 
 Groups = Sequence[Sequence[torch.Tensor]]
 Work = Callable[..., list[torch.Tensor]]
+Result = TypeVar("Result")
 
-# torch keeps cuDNN's plans per thread, and making them takes far longer than running them.
 _GPU_THREAD = ThreadPoolExecutor(1, "gpu")
+
+
+def on_gpu_thread(device: torch.device, function: Callable[..., Result], *arguments: Any) -> Result:
+    """`function(*arguments)`, for inference; on CUDA, always from the same thread.
+
+    torch keeps cuDNN's plans per thread, and making them takes far longer than running them.
+    """
+    if device.type != "cuda":
+        return function(*arguments)
+
+    def call() -> Result:
+        with torch.cuda.device(device), torch.inference_mode():
+            return function(*arguments)
+
+    return _GPU_THREAD.submit(call).result()
 
 
 class _Recording(NamedTuple):
@@ -38,10 +51,11 @@ class Runner:
         if self.is_half:
             for parameter in network.parameters():  # Buffers may hold disparities, and stay.
                 parameter.data = parameter.data.half()
-        self._calls = Counter[Hashable]()
+        self._seen: set[Hashable] = set()
         self._recordings: dict[Hashable, _Recording] = {}
         self._inputs: dict[Hashable, torch.Tensor] = {}
         self._stream: torch.cuda.Stream | None = None
+        self._has_tidied = False
 
     def run(
         self, work: Work, groups: Groups, *constants: Hashable, to_host: bool = False
@@ -53,7 +67,7 @@ class Runner:
         if self.device.type != "cuda":
             moved = [[x.to(self.device) for x in group] for group in groups]
             return [x.cpu() if to_host else x for x in work(self.network, moved, *constants)]
-        outputs, done = _GPU_THREAD.submit(self._enqueue, work, groups, constants, to_host).result()
+        outputs, done = on_gpu_thread(self.device, self._enqueue, work, groups, constants, to_host)
         if to_host:
             done.synchronize()
         return outputs
@@ -62,10 +76,9 @@ class Runner:
         self, work: Work, groups: Groups, constants: tuple[Hashable, ...], to_host: bool
     ) -> "tuple[list[torch.Tensor], torch.cuda.Event]":
         key = work, constants, *(tuple((x.shape, x.dtype) for x in group) for group in groups)
-        self._calls[key] += 1
-        precision = torch.autocast("cuda", torch.float16, self.is_half, cache_enabled=False)
-        with torch.cuda.device(self.device), torch.inference_mode(), precision:
-            if self._calls[key] == EAGER_CALLS + 1 and self._has_room():
+        with torch.autocast("cuda", torch.float16, self.is_half, cache_enabled=False):
+            # The first call compiles kernels and plans convolutions, which cannot be recorded.
+            if key in self._seen and key not in self._recordings and self._has_room():
                 self._recordings[key] = self._record(work, groups, constants)
             if recording := self._recordings.get(key):
                 for places, group in zip(recording.inputs, groups, strict=True):
@@ -76,6 +89,7 @@ class Runner:
             else:
                 moved = [[x.to(self.device, non_blocking=True) for x in group] for group in groups]
                 outputs = work(self.network, moved, *constants)
+                self._seen.add(key)
             place_of_results = torch.device("cpu") if to_host else self.device
             outputs = [
                 x.to(place_of_results, non_blocking=True, copy=bool(recording)) for x in outputs
@@ -83,8 +97,9 @@ class Runner:
             return outputs, torch.cuda.current_stream().record_event()
 
     def _has_room(self) -> bool:
-        if not self._recordings:
+        if not self._has_tidied:
             torch.cuda.empty_cache()  # Only this returns the memory of earlier runners' graphs.
+            self._has_tidied = True
         return len(self._recordings) < MAX_GRAPHS and torch.cuda.mem_get_info()[0] > SPARE_BYTES
 
     def _record(self, work: Work, groups: Groups, constants: tuple[Hashable, ...]) -> _Recording:

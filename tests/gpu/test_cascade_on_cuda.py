@@ -33,7 +33,7 @@ def test_depth_is_the_cpus(cuda, monkeypatch, with_triton):
 
 
 def test_graphs_give_the_same_maps_in_any_order_and_from_any_thread(cuda, monkeypatch):
-    searches = [(number, reach) for reach in (1, 8, 1, 3) for number in range(5)]
+    searches = [(number, reach) for reach in (1, 20, 1, 3) for number in range(5)]
     model = load_model(MvsSettings(device="cuda"))
     with ThreadPoolExecutor(4) as pool:
         replayed = list(pool.map(lambda search: depth_of(model, *search), searches))

@@ -18,20 +18,29 @@ from recon.scene.camera import Camera
 
 MAX_SHIFT = 1.5  # The widest search, in image diagonals: past it, views no longer overlap.
 MIN_DISPARITY = 1e-3  # Keeps depth finite.
+# On CUDA, each new count of planes costs ten views' time in cuDNN, and more planes almost nothing.
+CUDA_PLANE_MULTIPLE = 32
 
 
 class CascadeModel:
     name = "cascade"
 
     def __init__(
-        self, weights: Weights, device: torch.device, stages: int, keep_stages: bool = False
+        self,
+        weights: Weights,
+        device: torch.device,
+        stages: int,
+        keep_stages: bool = False,
+        adjusts_range: bool = True,
     ) -> None:
+        """With `adjusts_range`, the search may be narrower or wider than asked, for speed."""
         self.weights, self.device = weights, device
         self.stages, self.keep_stages = stages, keep_stages
         self.bytes_a_pixel = (250, 250, 350, 700)[stages - 1]
         network = Cascade()
         weights.load_into(network, self.name)
         self.runner = Runner(network, device)
+        self.widens = adjusts_range and device.type == "cuda"
 
     def working_camera(self, camera: Camera, max_size: int) -> Camera:
         return camera.limited_to(max_size)
@@ -49,7 +58,11 @@ class CascadeModel:
         low = scale.item() / far
         widest = max(MAX_SHIFT * float(np.hypot(*size)), 16 * PLANE_STEP)
         high = min(scale.item() / max(near, far * 1e-9), low + widest)
-        search = disparity_warps(transfers, scale), planes_between(low, high), scale.float()
+        planes = planes_between(low, high)
+        if self.widens:
+            count = planes.shape[1] + -planes.shape[1] % CUDA_PLANE_MULTIPLE
+            planes = planes[:, :1] + PLANE_STEP * torch.arange(count)
+        search = disparity_warps(transfers, scale), planes, scale.float()
         groups = search, *reference.features, *(source.features.matching for source in sources)
         maps = self.runner.run(_match, groups, size, 1 if self.keep_stages else 4, to_host=True)
         depth, confidence, *stages = (x.numpy() for x in maps)

@@ -11,6 +11,7 @@ from recon.mvs.models.base import DepthMaps, Described, image_tensor, transfer_t
 from recon.networks.mvsnet.network import MvsNet, enlarge
 from recon.networks.mvsnet.settings import SIZE_MULTIPLE, MvsNetSettings
 from recon.networks.pyramid import Pyramid
+from recon.runner import on_gpu_thread
 from recon.scene.camera import Camera
 
 
@@ -45,13 +46,16 @@ class MvsNetModel:
         return camera.resized((height, width))
 
     def describe(self, image: np.ndarray) -> Pyramid:
-        return self.network.describe(image_tensor(image, self.device), self.stages)
+        images = image_tensor(image, self.device)
+        return on_gpu_thread(images.device, self.network.describe, images, self.stages)
 
     def match(
         self, reference: Described, sources: Sequence[Described], near: float, far: float
     ) -> DepthMaps:
         transfers = transfer_tensor(reference.camera, [source.camera for source in sources])
-        estimates = self.network(
+        estimates = on_gpu_thread(
+            reference.features.matching[0].device,
+            self.network,
             reference.features,
             [source.features for source in sources],
             transfers.float().to(self.device),
