@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 # Fused multiply-adds, but no reordering: with it, code that was just compiled and the same code
 # from the cache round differently, and a resumed run would give another cloud.
 FAST_MATH = {"contract", "nsz"}
+# A wrapper for calls from C would only make LLVM optimise each function once more.
+OPTIONS: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 event.register("numba:compile", FirstRun())
 
@@ -39,9 +41,7 @@ def serial_kernel(function: Callable[..., Any]) -> Any:
 
 
 def _cached(function: Callable[..., Any], parallel: bool) -> Any:
-    compiled = numba.njit(
-        function, parallel=parallel, nogil=True, fastmath=FAST_MATH, error_model="numpy"
-    )
+    compiled = numba.njit(function, parallel=parallel, nogil=True, **OPTIONS)
     with suppress(RuntimeError):  # No folder at all can be written: compile in every run.
         compiled.enable_caching()
     return compiled
@@ -49,7 +49,7 @@ def _cached(function: Callable[..., Any], parallel: bool) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """A helper that kernels call."""
-    return numba.njit(fastmath=FAST_MATH, error_model="numpy", forceinline=True)(function)
+    return numba.njit(function, forceinline=True, **OPTIONS)
 
 
 def runs_compiled(x: "torch.Tensor") -> bool:
