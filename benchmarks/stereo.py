@@ -14,7 +14,7 @@ from statistics import fmean
 import cv2
 import numpy as np
 
-from benchmarks.completion_cases import DATA
+from benchmarks.measure import SHARED
 from recon.evaluation.disparity import disparity_errors
 from recon.formats.weights import weights_path
 from recon.stereo.consistency import fill_rows
@@ -65,7 +65,7 @@ def score(method: Method, pairs: list[StoredPair]) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--data", type=Path, default=SHARED / "data")
     parser.add_argument("--split", choices=("val", "train"), default="val")
     options = parser.parse_args()
     sets = {
