@@ -21,7 +21,7 @@ from recon.networks.completion.blocks import (
     up,
 )
 from recon.networks.completion.settings import CompletionNetworkSettings
-from recon.networks.layers import Chain, Residual
+from recon.networks.layers import Chain, Pointwise, Residual
 
 
 class Guidance(nn.Module):
@@ -91,7 +91,7 @@ class SlimParts:
     def reducer(self, inputs: int, scale: int) -> nn.Module:
         if scale == 3 and inputs == self.widths[scale]:
             return nn.Identity()
-        return nn.Conv2d(inputs, self.widths[scale], 1)
+        return Pointwise(inputs, self.widths[scale])
 
     def guidance(self, scale: int) -> nn.Module:
         if scale == 3:

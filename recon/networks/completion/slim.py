@@ -10,7 +10,7 @@ from recon.kernels.depth_cues import CUE_CHANNELS, POINT_CHANNELS, describe_fram
 from recon.kernels.enlarge import add_doubled
 from recon.kernels.normalise import normalise
 from recon.networks.completion.host import Features, Host, HostFeatures, Inputs, scaled
-from recon.networks.layers import Chain, Residual
+from recon.networks.layers import Chain, Pointwise, Residual
 
 WIDTHS = (16, 32, 48, 64, 80, 96)  # From full size to 1/32.
 
@@ -28,7 +28,7 @@ class SlimHost(Host):
             Chain(nn.Conv2d(a, b, 4, 2, 1), nn.ReLU(True), Residual(b), Residual(b))
             for a, b in pairwise(widths)
         )
-        self.narrow = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in pairwise(widths[::-1]))
+        self.narrow = nn.ModuleList(Pointwise(a, b) for a, b in pairwise(widths[::-1]))
         self.decoder = nn.ModuleList([*map(Residual, widths[-2:0:-1]), nn.Identity()])
 
     def prepare(self, image: torch.Tensor, sparse: torch.Tensor) -> Inputs:
