@@ -1,17 +1,46 @@
 """Reading ahead and writing behind, so that the main thread only computes."""
 
+import functools
+import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 
+_USABLE = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+CORES = min(_USABLE or 1, 16)  # More threads than that only wait for Python's lock.
+HELPERS = max(2, CORES // 2)
+
+
+class Once(Generic[Loaded]):
+    """A value that the first thread to ask for it reads, while any others wait."""
+
+    def __init__(self, read: Callable[[], Loaded]) -> None:
+        self._read, self._turn = functools.cache(read), threading.Lock()
+
+    def __call__(self) -> Loaded:
+        with self._turn:
+            return self._read()
+
+
+def begin(read: Callable[[], Loaded]) -> Callable[[], Loaded]:
+    """Start `read` on another thread, and give the function that waits for its result.
+
+    If the program ends first, `read` fails at its next `read_ahead` step and holds nothing up.
+    """
+    pool = ThreadPoolExecutor(1)
+    result = pool.submit(read).result
+    pool.shutdown(wait=False)
+    return result
+
 
 def read_ahead(
-    read: Callable[[Item], Loaded], items: Iterable[Item], ahead: int = 2
+    read: Callable[[Item], Loaded], items: Iterable[Item], ahead: int = HELPERS
 ) -> Iterator[Loaded]:
     """`map(read, items)`, with up to `ahead` results prepared on other threads."""
     with ThreadPoolExecutor(ahead) as pool:
@@ -25,7 +54,7 @@ def read_ahead(
 
 
 @contextmanager
-def write_behind(backlog: int = 2) -> Iterator[Callable[..., None]]:
+def write_behind(backlog: int = HELPERS) -> Iterator[Callable[..., None]]:
     """Gives `submit(write, *arguments)`, which waits only once `backlog` writes are unfinished.
 
     A failed write is raised by a later `submit`, or on leaving.

@@ -15,8 +15,9 @@ def tune_process() -> None:
     # Searching torch's objects for cycles takes most of a second, at import and again at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    # Most of Open3D's import goes to a part that we never use.
-    sys.modules["open3d.ml"] = ModuleType("open3d.ml")
+    # Most of Open3D's import goes to parts that we never use.
+    for name in ("open3d.ml", "open3d.visualization"):
+        sys.modules[name] = ModuleType(name)
     if platform.libc_ver()[0] == "glibc":
-        # With one heap, `runtime.reused_memory` serves every thread.
+        # With one heap, `memory.reused_memory` serves every thread.
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)

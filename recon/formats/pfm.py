@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from recon.errors import InputError
-from recon.formats.files import read_bytes, write_bytes
+from recon.formats.files import atomic_path, read_bytes
 
 HEADER = re.compile(rb"Pf\s+(\d+)\s+(\d+)\s+([-+]?)[\d.eE+-]+[ \t]*\r?\n")
 
@@ -29,4 +29,5 @@ def write_pfm(path: Path, values: np.ndarray) -> None:
     """`values` is (H, W), top row first."""
     height, width = values.shape
     rows = np.ascontiguousarray(values[::-1], "<f4")
-    write_bytes(path, f"Pf\n{width} {height}\n-1\n".encode() + rows.data)
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        file.writelines([f"Pf\n{width} {height}\n-1\n".encode(), rows.data])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from recon.fusion.settings import FusionSettings
@@ -16,7 +17,8 @@ class DepthView(NamedTuple):
 
 
 def confident_depth(depth: np.ndarray, confidence: np.ndarray, minimum: float) -> np.ndarray:
-    return np.where((confidence > minimum) & (depth > 0) & (depth < np.inf), depth, np.float32(0))
+    kept = (confidence > minimum) & (depth > 0) & (depth < np.inf)
+    return cv2.copyTo(depth, kept.view(np.uint8), np.zeros_like(depth))  # Quicker than np.where.
 
 
 def consistent_depth(

@@ -1,5 +1,6 @@
 """Filtered depth maps to one cloud that holds each surface point once."""
 
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -21,43 +22,59 @@ class Patch(NamedTuple):
     corners: np.ndarray  # (8, 3) of a box around the points, in the world
 
 
+def new_patch(
+    depth: np.ndarray,
+    image: np.ndarray,
+    camera: Camera,
+    earlier: Iterable[Patch],
+    max_depth_error: float,
+) -> Patch:
+    """The pixels of a view that no point of the `earlier` patches already stands for.
+
+    `depth` is (H, W) with 0 for none, and `image` is (H, W, 3).
+    """
+    covered = depth == 0
+    matrix = camera.intrinsics @ camera.extrinsics[:3, :3]
+    sides = _frustum_sides(camera.size) @ matrix
+    for patch in earlier:
+        if len(patch.points) and (sides @ (patch.corners - camera.centre).T).max(1).min() >= 0:
+            shift, tolerance = patch.origin - camera.centre, max_depth_error
+            mark_covered(patch.points, patch.normals, matrix, shift, depth, tolerance, covered)
+    places = np.flatnonzero(~covered)
+    y, x = np.divmod(places, depth.shape[1])
+    points = (camera.unproject(x, y, depth.take(places)) - camera.centre).astype(np.float32)
+    normals = surface_normals(depth, x, y, camera.intrinsics)
+    normals = normals @ camera.pose[:3, :3].T.astype(np.float32)
+    limits = ((axis.min(), axis.max()) if len(axis) else (0, 0) for axis in points.T)
+    corners = np.array(list(product(*limits))) + camera.centre
+    return Patch(camera.centre, points, normals, image.reshape(-1, 3).take(places, 0), corners)
+
+
+def joined(patches: Sequence[Patch]) -> Cloud:
+    """One or more patches as a cloud."""
+    points, start = np.empty((sum(len(patch.points) for patch in patches), 3)), 0
+    for patch in patches:
+        np.add(patch.points, patch.origin, out=points[start : start + len(patch.points)])
+        start += len(patch.points)
+    colours = np.concatenate([patch.colours for patch in patches])
+    return Cloud(points, colours, np.concatenate([patch.normals for patch in patches]))
+
+
 class CloudBuilder:
-    """Takes views in turn; each adds only the pixels that no earlier point already stands for."""
+    """Takes views in turn, on one thread."""
 
     def __init__(self, max_depth_error: float) -> None:
         self.max_depth_error = max_depth_error
         self.patches: list[Patch] = []
 
     def add(self, depth: np.ndarray, image: np.ndarray, camera: Camera) -> None:
-        """`depth` is (H, W) with 0 for none, and `image` is (H, W, 3)."""
-        covered = depth == 0
-        matrix = camera.intrinsics @ camera.extrinsics[:3, :3]
-        for patch in self.patches:
-            if _may_see(camera, patch.corners):
-                shift, tolerance = patch.origin - camera.centre, self.max_depth_error
-                mark_covered(patch.points, patch.normals, matrix, shift, depth, tolerance, covered)
-        y, x = np.divmod(np.flatnonzero(~covered), depth.shape[1])
-        if not len(x):
-            return
-        points = (camera.unproject(x, y, depth[y, x]) - camera.centre).astype(np.float32)
-        normals = surface_normals(depth, x, y, camera.intrinsics)
-        normals = normals @ camera.pose[:3, :3].T.astype(np.float32)
-        corners = np.array(list(product(*((axis.min(), axis.max()) for axis in points.T))))
-        origin = camera.centre
-        self.patches.append(Patch(origin, points, normals, image[y, x], corners + origin))
+        self.patches.append(new_patch(depth, image, camera, self.patches, self.max_depth_error))
 
     def cloud(self) -> Cloud:
-        if not self.patches:
-            return Cloud(np.empty((0, 3)), np.empty((0, 3), np.uint8), np.empty((0, 3), np.float32))
-        return Cloud(
-            np.concatenate([patch.points + patch.origin for patch in self.patches]),
-            np.concatenate([patch.colours for patch in self.patches]),
-            np.concatenate([patch.normals for patch in self.patches]),
-        )
+        return joined(self.patches)
 
 
-def _may_see(camera: Camera, corners: np.ndarray) -> bool:
-    """False if a box lies wholly beyond one side of the camera's frustum."""
-    u, v, z = camera.intrinsics @ camera.extrinsics[:3, :3] @ (corners - camera.centre).T
-    height, width = camera.size
-    return not np.any(np.all([z < 0, u < -z, v < -z, u > width * z, v > height * z], axis=1))
+def _frustum_sides(size: tuple[int, int]) -> np.ndarray:
+    """(5, 3): each is negative for an (x·depth, y·depth, depth) beyond its side of the view."""
+    height, width = size
+    return np.array([[0, 0, 1], [1, 0, 1], [0, 1, 1], [-1, 0, width], [0, -1, height]])

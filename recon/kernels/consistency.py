@@ -1,14 +1,19 @@
 """Reprojection consistency: which neighbours see the same surface as a pixel does."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numba
 import numpy as np
-import torch
-import torch.nn.functional as F
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from recon.kernels import simd
-from recon.kernels.jit import address_table, inline, kernel
+from recon.kernels.jit import address_table, inline, serial_kernel
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+ZERO, ONE = np.float32(0), np.float32(1)
 
 
 def agreement(
@@ -26,22 +31,25 @@ def agreement(
     within `max_pixels` of the start, and within `max_share` of the depth.
     """
     others = [np.ascontiguousarray(other, np.float32) for other in others]
-    votes, mean = np.empty(depth.shape, np.uint8), np.empty(depth.shape, np.float32)
-    transfers = np.stack([there, back], 1).astype(np.float32)
+    votes, mean = np.zeros(depth.shape, np.uint8), np.zeros(depth.shape, np.float32)
+    transfers = np.stack([there, back], 1).reshape(-1, 2, 12).astype(np.float32)
     limits = np.float32(max_pixels), np.float32(max_share)
     _agreement(depth, address_table(others), transfers, *limits, votes, mean)
     return votes, mean
 
 
 def agreement_twin(
-    depth: torch.Tensor,
-    others: Sequence[torch.Tensor],
-    there: torch.Tensor,
-    back: torch.Tensor,
+    depth: "Tensor",
+    others: Sequence["Tensor"],
+    there: "Tensor",
+    back: "Tensor",
     max_pixels: float,
     max_share: float,
-) -> tuple[torch.Tensor, torch.Tensor]:
-    def transfer(matrix: torch.Tensor, *pixel: torch.Tensor) -> tuple[torch.Tensor, ...]:
+) -> "tuple[Tensor, Tensor]":
+    import torch
+    import torch.nn.functional as F
+
+    def transfer(matrix: "Tensor", *pixel: "Tensor") -> "tuple[Tensor, ...]":
         x, y, z = pixel
         u, v, w = (torch.stack([x * z, y * z, z], -1) @ matrix[:, :3].T + matrix[:, 3]).unbind(-1)
         return u / w, v / w, w
@@ -64,38 +72,11 @@ def agreement_twin(
 
 
 @inline
-def _transfer(matrix: np.ndarray, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray) -> None:
-    """Move a row of pixels with their depths to another view, in place."""
-    (a, b, c, d), (e, f, g, h), (i, j, k, m) = matrix[0], matrix[1], matrix[2]
-    for n in range(len(xs)):
-        x, y, z = xs[n], ys[n], zs[n]
-        depth = (i * x + j * y + k) * z + m
-        xs[n] = ((a * x + b * y + c) * z + d) / depth
-        ys[n] = ((e * x + f * y + g) * z + h) / depth
-        zs[n] = depth
-
-
-@inline
-def _sample(other: np.ndarray, xs: np.ndarray, ys: np.ndarray, zs: np.ndarray) -> None:
-    """Replace `zs` by the depths that `other` has there, and by NaN where it has none."""
-    height, width = other.shape
-    one, zero = np.float32(1), np.float32(0)
-    right, bottom = np.float32(width - 1), np.float32(height - 1)
-    for n in range(len(xs)):
-        x, y = xs[n], ys[n]
-        total = weight = zero
-        if (zs[n] > zero) & (x >= zero) & (y >= zero) & (x < right) & (y < bottom):
-            j, i = np.int32(x), np.int32(y)
-            across, down, at = x - np.float32(j), y - np.float32(i), i * width + j
-            a, b = simd.element(other, at), simd.element(other, at + 1)
-            c, d = simd.element(other, at + width), simd.element(other, at + width + 1)
-            total = _bilinear(a, b, c, d, across, down)
-            weight = one
-            if min(min(a, b), min(c, d)) <= zero:
-                a, b, c, d = np.sign(a), np.sign(b), np.sign(c), np.sign(d)
-                weight = _bilinear(a, b, c, d, across, down)
-                total /= weight
-        zs[n] = total if weight > np.float32(0.25) else np.float32(np.nan)
+def _transfer(m: tuple, x: float, y: float, z: float) -> tuple[float, float, float]:
+    depth = (m[8] * x + m[9] * y + m[10]) * z + m[11]
+    u = ((m[0] * x + m[1] * y + m[2]) * z + m[3]) / depth
+    v = ((m[4] * x + m[5] * y + m[6]) * z + m[7]) / depth
+    return u, v, depth
 
 
 @inline
@@ -105,43 +86,57 @@ def _bilinear(a: float, b: float, c: float, d: float, across: float, down: float
 
 
 @inline
-def _check_row(
-    row: np.ndarray,
+def _locate(
+    there: tuple,
+    size: tuple[int, int],
     y: float,
-    others: np.ndarray,
-    transfers: np.ndarray,
-    max_pixels: float,
-    max_share: float,
-    votes: np.ndarray,
-    mean: np.ndarray,
+    pixels: np.ndarray,
+    count: int,
+    places: np.ndarray,
+    corners: np.ndarray,
 ) -> None:
-    columns, depths = np.empty(len(row), np.float32), np.empty(len(row), np.float32)
-    count = 0
-    for x in range(len(row)):  # Pack the pixels that have depth, so that the loops run dense.
-        columns[count], depths[count] = x, row[x]
-        count += row[x] > 0
-        votes[x], mean[x] = 0, 0
-    xs, ys, zs = np.empty(count, np.float32), np.empty(count, np.float32), depths[:count].copy()
-    agreeing, total = np.zeros(count, np.float32), zs.copy()
-    for view in range(len(others)):
-        for n in range(count):
-            xs[n], ys[n], zs[n] = columns[n], y, depths[n]
-        _transfer(transfers[view, 0], xs, ys, zs)
-        size = (others[view, 1], others[view, 2])
-        _sample(numba.carray(simd.floats_at(others[view, 0]), size), xs, ys, zs)
-        _transfer(transfers[view, 1], xs, ys, zs)
-        for n in range(count):
-            dx, dy = xs[n] - columns[n], ys[n] - y
-            close = dx * dx + dy * dy < max_pixels * max_pixels
-            agrees = close & (abs(zs[n] - depths[n]) < max_share * depths[n])
-            agreeing[n] += np.float32(agrees)
-            total[n] += zs[n] if agrees else np.float32(0)
+    """Where the other view sees each pixel, or NaN, and the first of the four pixels around it."""
+    bottom, right, width = np.float32(size[0] - 1), np.float32(size[1] - 1), np.int32(size[1])
     for n in range(count):
-        votes[int(columns[n])] = agreeing[n]
-        mean[int(columns[n])] = total[n] / (np.float32(1) + agreeing[n])
+        u, v, z = _transfer(there, pixels[0, n], y, pixels[1, n])
+        inside = (z > ZERO) & (u >= ZERO) & (v >= ZERO) & (u < right) & (v < bottom)
+        places[0, n], places[1, n] = u if inside else np.float32(np.nan), v
+        corners[n] = np.int32(v if inside else ZERO) * width + np.int32(u if inside else ZERO)
 
 
-@kernel
+@inline
+def _vote(
+    back: tuple,
+    y: float,
+    pixels: np.ndarray,
+    count: int,
+    places: np.ndarray,
+    upper: np.ndarray,
+    lower: np.ndarray,
+    limits: tuple[float, float],
+    sums: np.ndarray,
+) -> None:
+    max_pixels, max_share = limits
+    for n in range(count):
+        u, v = places[0, n], places[1, n]
+        across, down = u - np.floor(u), v - np.floor(v)
+        a, b = simd.element(upper, 2 * n), simd.element(upper, 2 * n + 1)
+        c, d = simd.element(lower, 2 * n), simd.element(lower, 2 * n + 1)
+        weight = _bilinear(_has(a), _has(b), _has(c), _has(d), across, down)
+        u, v, z = _transfer(back, u, v, _bilinear(a, b, c, d, across, down) / weight)
+        dx, dy, depth = u - pixels[0, n], v - y, pixels[1, n]
+        close = (dx * dx + dy * dy < max_pixels * max_pixels) & (abs(z - depth) < max_share * depth)
+        agrees = close & (weight > np.float32(0.25))
+        sums[0, n] += ONE if agrees else ZERO
+        sums[1, n] += z if agrees else ZERO
+
+
+@inline
+def _has(depth: float) -> np.float32:
+    return ONE if depth > ZERO else ZERO
+
+
+@serial_kernel
 def _agreement(
     depth: np.ndarray,
     others: np.ndarray,
@@ -151,6 +146,31 @@ def _agreement(
     votes: np.ndarray,
     mean: np.ndarray,
 ) -> None:
-    for y in numba.prange(len(depth)):
-        row = np.float32(y)
-        _check_row(depth[y], row, others, transfers, max_pixels, max_share, votes[y], mean[y])
+    """Fetching has a loop of its own, so that the arithmetic on both sides of it is vectorised."""
+    height, width = depth.shape
+    pixels, places = np.empty((2, width), np.float32), np.empty((2, width), np.float32)
+    upper, lower = np.empty(2 * width, np.float32), np.empty(2 * width, np.float32)
+    sums, corners = np.empty((2, width), np.float32), np.empty(width, np.int32)
+    for y in range(height):
+        count, row = 0, np.float32(y)
+        for x in range(width):  # Pack the pixels that have depth, so that the loops run dense.
+            pixels[0, count], pixels[1, count] = x, depth[y, x]
+            count += depth[y, x] > 0
+        for n in range(count):
+            sums[0, n], sums[1, n] = 0, pixels[1, n]
+        for view in range(len(others)):
+            size = others[view, 1], others[view, 2]
+            if min(size) < 2:
+                continue
+            other = numba.carray(simd.floats_at(others[view, 0]), size)
+            _locate(
+                to_fixed_tuple(transfers[view, 0], 12), size, row, pixels, count, places, corners
+            )
+            for n in range(count):
+                simd.store(upper, 2 * n, simd.load(other, corners[n], 2))
+                simd.store(lower, 2 * n, simd.load(other, corners[n] + size[1], 2))
+            back = to_fixed_tuple(transfers[view, 1], 12)
+            _vote(back, row, pixels, count, places, upper, lower, (max_pixels, max_share), sums)
+        for n in range(count):
+            x = int(pixels[0, n])
+            votes[y, x], mean[y, x] = sums[0, n], sums[1, n] / (ONE + sums[0, n])

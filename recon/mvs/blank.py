@@ -33,14 +33,7 @@ def blank_areas(image: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     blown = cv2.inRange(image, (BLOWN,) * 3, (255,) * 3)
     even |= blown
     trusted = (confidence > 0.5) & (blown == 0) & (cv2.inRange(variation, (0,) * 3, (0,) * 3) == 0)
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(even, connectivity=4)
-    blank: np.ndarray = np.zeros_like(even)
-    for label in np.flatnonzero(stats[1:count, cv2.CC_STAT_AREA] > MIN_AREA * even.size) + 1:
-        left, top, width, height, pixels = stats[label]
-        box = np.s_[top : top + height, left : left + width]
-        area = labels[box] == label
-        if 2 * np.count_nonzero(trusted[box] & area) < pixels:
-            blank[box] |= area
+    blank = _distrusted_areas(even, trusted)
     if not blank.any():
         return blank.astype(bool)
     # Smoothing stops an area short of the outline; add the nearby pixels of its own colour.
@@ -48,3 +41,16 @@ def blank_areas(image: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     brightest = cv2.dilate(cv2.bitwise_and(image, image, mask=blank), reach)
     alike = cv2.inRange(cv2.absdiff(image, brightest), (0,) * 3, (RIM_CONTRAST,) * 3)
     return (blank | cv2.bitwise_and(cv2.dilate(blank, reach), alike)).astype(bool)
+
+
+def _distrusted_areas(even: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+    """(H, W) uint8: the large connected parts of `even` that are under half `trusted`."""
+    labels = cv2.connectedComponents(even, connectivity=4)[1].ravel()
+    # Counting by runs of one label is several times as quick as OpenCV's statistics.
+    starts = np.append(0, np.flatnonzero(labels[1:] != labels[:-1]) + 1)
+    runs, lengths = labels[starts], np.diff(starts, append=len(labels))
+    pixels = np.bincount(runs, lengths)
+    trust = np.bincount(runs, np.add.reduceat(trusted.ravel(), starts, dtype=np.int32))
+    distrusted = (pixels > MIN_AREA * even.size) & (2 * trust < pixels)
+    distrusted[0] = False  # All that is not even.
+    return np.repeat(distrusted[runs], lengths).reshape(even.shape).view(np.uint8)

@@ -2,31 +2,48 @@
 
 import functools
 import logging
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from recon.background import read_ahead, write_behind
-from recon.cluster import Cluster
+from recon.background import CORES, Once, read_ahead
 from recon.errors import InputError, RunError
 from recon.formats.clouds import Cloud
 from recon.fusion.filtering import DepthView, confident_depth, consistent_depth
-from recon.fusion.merging import CloudBuilder
+from recon.fusion.merging import Patch, joined, new_patch
 from recon.fusion.settings import FusionSettings
+from recon.memory import reused_memory
 from recon.mvs.run_folder import COMPLETED_MAPS, FusionRecord, RunFolder, RunRecord, ViewRecord
 from recon.progress import Progress
-from recon.runtime import reused_memory
 from recon.scene.camera import Camera
 
+if TYPE_CHECKING:
+    from recon.cluster import Cluster
+
 CACHE_BYTES = 256 * 2**20
+WORKING_PIXELS = 16e6  # Of the views that are fused side by side.
 # Shares of all pixels, and of the confident ones, that pass both filters by chance alone.
 MIN_SHARE, MIN_CONSISTENT = 0.002, 0.03
 VIEWS_A_TASK = 4
 
-Filtered = tuple[np.ndarray, Camera, int]  # What is kept, and how many pixels were confident.
-
 log = logging.getLogger(__name__)
+
+
+class Filtered(NamedTuple):
+    depth: np.ndarray  # What is kept.
+    camera: Camera
+    confident: int  # Pixels.
+
+
+class Fused(NamedTuple):
+    patch: Patch
+    confident: int
+    consistent: int
 
 
 def fused_cloud(
@@ -34,74 +51,128 @@ def fused_cloud(
     record: RunRecord,
     settings: FusionSettings,
     progress: Progress,
-    cluster: Cluster | None = None,
+    cluster: "Cluster | None" = None,
+    masks: RunFolder | None = None,
 ) -> tuple[Cloud, FusionRecord]:
-    """Also writes each view's mask. A cluster filters the views; they are merged here, in order."""
+    """Also writes each view's mask, to `masks` or else to `run`. A cluster filters the views."""
     _check_fusable(run, record, settings)
-    if cluster:
-        parts = [
-            record.views[n : n + VIEWS_A_TASK] for n in range(0, len(record.views), VIEWS_A_TASK)
-        ]
-        task = functools.partial(_filter_part, RunFolder(run.path.absolute()), record, settings)
-        filtered: Iterator[Filtered] = chain.from_iterable(cluster.map(task, parts))
-    else:
-        filtered = _filter(run, record, settings, record.views)
-    builder = CloudBuilder(settings.max_depth_error)
-    confident = consistent = 0
-    progress("Fusion", 0, len(record.views))
-    images = read_ahead(functools.partial(run.read_map, "images"), record.views)
-    with reused_memory():
-        for done, (depth, camera, count) in enumerate(filtered, 1):
-            confident, consistent = confident + count, consistent + int(np.count_nonzero(depth > 0))
-            builder.add(depth, next(images), camera)
-            progress("Fusion", done, len(record.views))
-    cloud = builder.cloud()
-    pixels = sum(view.size[0] * view.size[1] for view in record.views)
-    counts = FusionRecord(settings, pixels, confident, consistent, len(cloud))
-    if consistent < max(MIN_SHARE * pixels, MIN_CONSISTENT * confident):
+    views, threads = record.views, _threads(record)
+    filters = _filters(run, masks or run, record, settings, cluster)
+    tasks: list[Future[Fused]] = []
+
+    def fuse(index: int, filtered: Callable[[], Filtered]) -> Fused:
+        (depth, camera, confident), image = filtered(), run.read_map("images", views[index])
+        # The pool takes tasks in order, so this waits only for views that are under way.
+        earlier = (task.result().patch for task in tasks[:index])
+        patch = new_patch(depth, image, camera, earlier, settings.max_depth_error)
+        return Fused(patch, confident, int(np.count_nonzero(depth > 0)))
+
+    progress("Fusion", 0, len(views))
+    with reused_memory(), ThreadPoolExecutor(threads) as pool:
+        for done in range(len(views)):
+            while len(tasks) < min(done + threads + 1, len(views)):
+                tasks.append(pool.submit(fuse, len(tasks), next(filters)))
+            tasks[done].result()
+            progress("Fusion", done + 1, len(views))
+    patches, confident, consistent = zip(*(task.result() for task in tasks), strict=True)
+    cloud = joined(patches)
+    pixels = sum(view.size[0] * view.size[1] for view in views)
+    counts = FusionRecord(settings, pixels, sum(confident), sum(consistent), len(cloud))
+    if counts.consistent < max(MIN_SHARE * pixels, MIN_CONSISTENT * counts.confident):
         raise RunError(_explain_empty(run, record, counts))
     return cloud, counts
 
 
+@contextmanager
+def staged_masks(run: RunFolder, record: RunRecord) -> Iterator[RunFolder]:
+    """A place for masks, which become those of `run` only if the block succeeds."""
+    staged = RunFolder(run.path / ".staged")
+    staged.path.mkdir(exist_ok=True)
+    try:
+        yield staged
+        for view in record.views:
+            run.file("masks", view.id).parent.mkdir(exist_ok=True)
+            shutil.move(staged.file("masks", view.id), run.file("masks", view.id))
+    finally:
+        shutil.rmtree(staged.path, ignore_errors=True)
+
+
 def filtered_views(
-    run: RunFolder,
-    record: RunRecord,
-    settings: FusionSettings,
-    chosen: Sequence[ViewRecord] | None = None,
+    run: RunFolder, record: RunRecord, settings: FusionSettings
 ) -> Iterator[tuple[ViewRecord, DepthView, np.ndarray]]:
     """Each view, its depth after the probability filter, and its depth after both filters."""
+    both = _both_filters(run, record, settings)
+    return read_ahead(lambda view: (view, *both(view)), record.views, _threads(record))
+
+
+def _threads(record: RunRecord) -> int:
+    """One more than there are cores, since they wait for each other."""
+    largest = max(view.size[0] * view.size[1] for view in record.views)
+    return min(CORES + 1, max(2, int(WORKING_PIXELS / largest)))
+
+
+def _both_filters(
+    run: RunFolder, record: RunRecord, settings: FusionSettings
+) -> Callable[[ViewRecord], tuple[DepthView, np.ndarray]]:
+    """For any number of threads, which share the maps that they have read."""
     views = {view.id: view for view in record.views}
     most = max(len(view.neighbours) for view in record.views)
     largest = max(4 * view.size[0] * view.size[1] for view in record.views)
     kinds = COMPLETED_MAPS if record.completion else ("depth_est", "confidence")
 
-    @functools.lru_cache(max(CACHE_BYTES // largest, most + 1))
-    def confident(number: int) -> DepthView:
-        view = views[number]
+    def read(view: ViewRecord) -> DepthView:
         depth, confidence = (run.read_map(kind, view) for kind in kinds)
         return DepthView(
             confident_depth(depth, confidence, settings.min_confidence), run.read_camera(view)
         )
 
-    for view in chosen or record.views:
-        own, *neighbours = map(confident, (view.id, *view.neighbours))
-        yield view, own, consistent_depth(own, neighbours, settings)
+    @functools.lru_cache(max(CACHE_BYTES // largest, most + _threads(record)))
+    def confident(number: int) -> Once[DepthView]:
+        return Once(functools.partial(read, views[number]))
+
+    def both(view: ViewRecord) -> tuple[DepthView, np.ndarray]:
+        own, *neighbours = (confident(number)() for number in (view.id, *view.neighbours))
+        return own, consistent_depth(own, neighbours, settings)
+
+    return both
+
+
+def _filters(
+    run: RunFolder,
+    masks: RunFolder,
+    record: RunRecord,
+    settings: FusionSettings,
+    cluster: "Cluster | None",
+) -> Iterator[Callable[[], Filtered]]:
+    """For each view in turn, a function that filters it, or gives what the cluster made of it."""
+    views = record.views
+    if not cluster:
+        both = _both_filters(run, record, settings)
+        return (functools.partial(_filter, both, masks, view) for view in views)
+    parts = [views[n : n + VIEWS_A_TASK] for n in range(0, len(views), VIEWS_A_TASK)]
+    run, masks = RunFolder(run.path.absolute()), RunFolder(masks.path.absolute())
+    results = cluster.map(functools.partial(_filter_part, run, masks, record, settings), parts)
+    return (functools.partial(Filtered, *result) for result in chain.from_iterable(results))
 
 
 def _filter(
-    run: RunFolder, record: RunRecord, settings: FusionSettings, chosen: Sequence[ViewRecord]
-) -> Iterator[Filtered]:
-    with write_behind() as submit:
-        for view, confident, depth in filtered_views(run, record, settings, chosen):
-            passed = confident.depth > 0
-            submit(run.write_mask, view, passed, depth > 0)
-            yield depth, confident.camera, int(np.count_nonzero(passed))
+    both: Callable[[ViewRecord], tuple[DepthView, np.ndarray]], masks: RunFolder, view: ViewRecord
+) -> Filtered:
+    confident, depth = both(view)
+    passed = confident.depth > 0
+    masks.write_mask(view, passed, depth > 0)
+    return Filtered(depth, confident.camera, int(np.count_nonzero(passed)))
 
 
 def _filter_part(
-    run: RunFolder, record: RunRecord, settings: FusionSettings, chosen: Sequence[ViewRecord]
+    run: RunFolder,
+    masks: RunFolder,
+    record: RunRecord,
+    settings: FusionSettings,
+    views: Sequence[ViewRecord],
 ) -> list[Filtered]:
-    return list(_filter(run, record, settings, chosen))
+    task = functools.partial(_filter, _both_filters(run, record, settings), masks)
+    return list(read_ahead(task, views, _threads(record)))
 
 
 def _check_fusable(run: RunFolder, record: RunRecord, settings: FusionSettings) -> None:

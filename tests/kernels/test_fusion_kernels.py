@@ -51,7 +51,6 @@ def test_coverage(seed):
 def test_slopes():
     depth = damaged(wall_view((1, 0.5, -3))[0], np.random.default_rng(0))
     y, x = np.divmod(np.flatnonzero(depth), depth.shape[1])
-    slopes = np.empty((len(x), 2), np.float32)
-    normals._slopes(depth, x, y, np.float32(0.01), slopes)
+    slopes = normals.depth_slopes(depth, x, y, 0.01)
     expected = normals.slopes_twin(*map(torch.from_numpy, (depth, x, y)), 0.01)
     assert np.mean(abs(slopes - expected.numpy()) < 1e-5) > 0.999

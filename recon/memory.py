@@ -1,0 +1,47 @@
+"""The allocator's behaviour while large arrays come and go."""
+
+import ctypes
+import mmap
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Parameters of glibc's mallopt(3), and their documented defaults.
+M_TRIM_THRESHOLD, DEFAULT_TRIM_THRESHOLD = -1, 128 * 1024
+M_TOP_PAD, DEFAULT_TOP_PAD = -2, 128 * 1024
+THREAD_HEAP_BYTES = 64 * 2**20  # With this much padding, glibc keeps a thread's empty heaps.
+M_MMAP_MAX, DEFAULT_MMAP_MAX = -4, 65536
+HUGE_PAGED_BYTES = 2**30  # Addresses only: pages are taken as they are written.
+
+
+@contextmanager
+def reused_memory() -> Iterator[None]:
+    """Keep freed memory in the process for the next tensor, and hand it back on leaving.
+
+    glibc otherwise maps every large tensor afresh, and the page faults cost a network a third of
+    its time.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_MAX, 0)
+    libc.mallopt(M_TRIM_THRESHOLD, -1)
+    libc.mallopt(M_TOP_PAD, THREAD_HEAP_BYTES)
+    _ask_for_huge_pages(libc)
+    try:
+        yield
+    finally:
+        libc.mallopt(M_MMAP_MAX, DEFAULT_MMAP_MAX)
+        libc.mallopt(M_TRIM_THRESHOLD, DEFAULT_TRIM_THRESHOLD)
+        libc.mallopt(M_TOP_PAD, DEFAULT_TOP_PAD)
+        libc.malloc_trim(0)
+
+
+def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
+    """Grow the heap by a block with that advice, which later arrays are then cut from."""
+    libc.malloc.restype = ctypes.c_void_p
+    size = ctypes.c_size_t(HUGE_PAGED_BYTES)
+    if block := libc.malloc(size):
+        libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), size, mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(block))
