@@ -1,5 +1,6 @@
 """Photographs to a point cloud, and fusing the same depth maps again."""
 
+import functools
 import hashlib
 import logging
 import time
@@ -8,6 +9,9 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from recon.background import begin
 from recon.cluster import Cluster, check_ray, ray_cluster
 from recon.errors import InputError, RunError
 from recon.exports.job import write_exports
@@ -15,15 +19,12 @@ from recon.exports.settings import ExportSettings
 from recon.exports.thinning import thin
 from recon.formats.clouds import load_open3d, write_cloud
 from recon.fusion.settings import FusionSettings
-from recon.mvs.cloud import fused_cloud
-from recon.mvs.completion import CompletionStep
-from recon.mvs.depth import check_working_size, plan_views, write_depth_maps
-from recon.mvs.models.loading import load_model
+from recon.mvs.cloud import fused_cloud, staged_masks
 from recon.mvs.run_folder import RunFolder, RunRecord
 from recon.mvs.settings import MvsSettings
-from recon.mvs.survey import survey
 from recon.progress import Progress, silent
-from recon.scene.layouts import find_sources, read_scene
+from recon.scene.layouts import BARE, find_sources, read_scene
+from recon.scene.pixels import read_thumbnails
 from recon.scene.scene import Scene
 
 MOST_WARNINGS = 10
@@ -51,26 +52,38 @@ def reconstruct(
     """
     scene, seconds = Path(scene), dict[str, float]()
     with _timed(seconds, "setup"):
-        find_sources(scene, settings.layout)
+        layout = find_sources(scene, settings.layout)[0].layout
         run = RunFolder(out) if out else _default_run(scene)
         run.check_free_for(scene, settings.masks, settings.lidar, settings.weights)
-        model = load_model(settings)
         if settings.lidar and not Path(settings.lidar).exists():
             raise InputError(f"{settings.lidar} is missing. Check the path given to --lidar.")
+        # Loading torch keeps one core busy for over a second, so the others read meanwhile.
+        # Cameras that must be solved wait until all else is known to be in order.
+        read = functools.partial(_read, scene, settings, run, progress)
+        reading = read if layout == BARE else begin(read)
+        from recon.mvs.depth import check_working_size, plan_views, write_depth_maps
+        from recon.mvs.models.loading import load_model
+        from recon.mvs.survey import survey
+
+        model = load_model(settings)
         if settings.ray:
             check_ray(settings.ray)
         if settings.cloud:
             load_open3d()
     with _writing(run):
         with _timed(seconds, "cameras"):
-            capture = read_scene(scene, settings.layout, settings.masks, run.workspace, progress)
+            capture, thumbnails = reading()
             check_working_size(capture, settings.max_size)
         with _timed(seconds, "survey"):
-            capture = survey(capture, settings, progress)
+            capture = survey(capture, settings, progress, model, thumbnails)
             views = plan_views(capture, model, settings)
+        thumbnails.clear()
         _announce(capture)
-        completing = settings.complete or settings.lidar is not None
-        completion = CompletionStep(capture, views, settings) if completing else None
+        completion = None
+        if settings.complete or settings.lidar is not None:
+            from recon.mvs.completion import CompletionStep
+
+            completion = CompletionStep(capture, views, settings)
         weights = model.weights
         record = RunRecord(
             scene=str(scene.resolve()),
@@ -109,6 +122,13 @@ def fuse(
         return _fuse(run, run.read_record(), settings, exports, progress)
 
 
+def _read(
+    scene: Path, settings: MvsSettings, run: RunFolder, progress: Progress
+) -> tuple[Scene, dict[int, np.ndarray]]:
+    capture = read_scene(scene, settings.layout, settings.masks, run.workspace, progress)
+    return capture, read_thumbnails(capture)
+
+
 def _fuse(
     run: RunFolder,
     record: RunRecord,
@@ -117,8 +137,8 @@ def _fuse(
     progress: Progress,
     cluster: Cluster | None = None,
 ) -> Reconstruction:
-    with _timed(record.seconds, "fusion"):
-        cloud, counts = fused_cloud(run, record, settings, progress, cluster)
+    with _timed(record.seconds, "fusion"), staged_masks(run, record) as masks:
+        cloud, counts = fused_cloud(run, record, settings, progress, cluster, masks)
         cloud = thin(cloud, exports.spacing)
         earlier = _digest(run.cloud_path)
         write_cloud(run.cloud_path, cloud)
@@ -136,7 +156,9 @@ def _fuse(
 def _default_run(scene: Path) -> RunFolder:
     """Captures often share a name, such as dense/, and one must not replace another's result."""
     scene = scene.resolve()
-    run = RunFolder(Path("out") / (scene.name if scene.is_dir() else scene.stem))
+    # From within the scene, which is never written to, out/ goes beside it.
+    place = scene.parent if Path.cwd().is_relative_to(scene) else Path()
+    run = RunFolder(place / "out" / (scene.name if scene.is_dir() else scene.stem))
     if run.record_path.exists() and (other := run.read_record().scene) != str(scene):
         raise InputError(
             f"{run.path} holds the result of {other}. Choose another place with --out, "

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from recon.background import read_ahead
+from recon.background import CORES, read_ahead
 from recon.mvs.models.base import DepthMaps, DepthModel, Described
-from recon.mvs.schedule import FeatureCache, Held, Picture, matching_order
+from recon.mvs.schedule import CACHE_BYTES, FeatureCache, Held, Picture, matching_order
 from recon.mvs.tiles import match_in_tiles, needs_tiles
 from recon.scene.camera import Camera
 from recon.scene.pixels import view_image
@@ -19,6 +19,7 @@ from recon.scene.scene import View
 from recon.workers import MAX_WORKERS, frame_workers
 
 WORKING_BYTES = 1.6e9  # For the views that are matched side by side.
+GPU_AHEAD = min(12, max(4, CORES))  # Views: a GPU matches one in a third of the time to decode it.
 
 
 class Search(NamedTuple):
@@ -36,9 +37,16 @@ class Matched(NamedTuple):
 
 
 def match_views(
-    views: Mapping[int, View], searches: Sequence[Search], model: DepthModel, max_size: int
+    views: Mapping[int, View],
+    searches: Sequence[Search],
+    model: DepthModel,
+    max_size: int,
+    decoded: Mapping[int, np.ndarray] | None = None,
 ) -> Iterator[Matched]:
-    """The result of each search, in the order that suits the cache."""
+    """The result of each search, in the order that suits the cache.
+
+    `decoded` holds the images that are at hand already, at the working size.
+    """
     used = {number for search in searches for number in (search.view, *search.sources)}
     cameras = {number: model.working_camera(views[number].camera, max_size) for number in used}
 
@@ -49,7 +57,9 @@ def match_views(
 
     def read(picture: Picture) -> np.ndarray:
         number, quarters = picture
-        return np.ascontiguousarray(np.rot90(view_image(views[number], cameras[number]), quarters))
+        if (image := (decoded or {}).get(number)) is None:
+            image = view_image(views[number], cameras[number])
+        return np.ascontiguousarray(np.rot90(image, quarters))
 
     by_view = {search.view: search for search in searches}
     steps, tiled = list[list[Picture]](), list[list[Picture]]()
@@ -75,7 +85,11 @@ def match_views(
     largest = max((math.prod(camera.size) for camera in cameras.values()), default=1)
     workers = max(1, min(len(steps), int(WORKING_BYTES / (model.bytes_a_pixel * largest))))
     workers = min(workers, MAX_WORKERS, max(2, torch.get_num_threads() // 2))
-    cache, running = FeatureCache(steps), deque[tuple[list[Picture], Future[Matched]]]()
+    if model.device.type == "cpu":
+        cache = FeatureCache(steps)
+    else:
+        workers, cache = GPU_AHEAD, FeatureCache(steps, 2 * CACHE_BYTES)
+    running = deque[tuple[list[Picture], Future[Matched]]]()
     with frame_workers(model.device, workers) as (pool, turn_to_run):
         # The pool takes tasks in order, so a match waits only for features that are under way.
         for index, step in enumerate(steps, 1):

@@ -10,46 +10,60 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from recon.background import read_ahead
 from recon.errors import InputError
 from recon.formats.weights import read_weights, shipped_weights
 from recon.fusion.filtering import DepthView, consistent_depth
 from recon.fusion.settings import FusionSettings
 from recon.mvs.blank import usable_confidence
 from recon.mvs.matching import Matched, Search, match_views
+from recon.mvs.models.base import DepthModel
 from recon.mvs.models.cascade import CascadeModel
 from recon.mvs.settings import MvsSettings
 from recon.progress import Progress
 from recon.runtime import choose_device, inference
-from recon.scene.neighbours import Rig, with_neighbours
+from recon.scene.neighbours import Rig, choose_neighbours, without_lonely
+from recon.scene.pixels import THUMBNAIL
 from recon.scene.ranges import (
     checked_range,
     hinted_range,
     overlap_range,
     plausible_range,
+    widened_range,
 )
 from recon.scene.scene import MAX_LANDMARKS, Scene, View, require_two_views
 
-THUMBNAIL, STAGES, SOURCES = 320, 2, 3
+STAGES, SOURCES = 2, 3
 ROUNDS = 3
 KEPT_SIZE = 96  # Of the depth that is kept of each thumbnail.
 AGREEMENT = FusionSettings(max_reprojection=0.4, max_depth_error=0.25, min_views=1)
 MIN_MEASURED = 0.01  # The share of a view's pixels under which the look at it has failed.
 
 
-def survey(scene: Scene, settings: MvsSettings, progress: Progress) -> Scene:
-    """The scene with a checked depth range, landmarks and neighbours for every view."""
+def survey(
+    scene: Scene,
+    settings: MvsSettings,
+    progress: Progress,
+    model: DepthModel | None = None,
+    thumbnails: Mapping[int, np.ndarray] | None = None,
+) -> Scene:
+    """The scene with a checked depth range, landmarks and neighbours for every view.
+
+    `model` is the one that will search the ranges, by default a cascade.
+    """
     require_two_views(scene)
     if Rig(scene.views).stands_still():
         raise InputError(_only_rotates(scene))
-    weights = read_weights(shipped_weights("cascade"))
-    model = CascadeModel(weights, choose_device(settings.device), STAGES)
+    shipped = shipped_weights("cascade")
+    weights = model.weights if model and model.weights.path == shipped else read_weights(shipped)
+    scout = CascadeModel(weights, choose_device(settings.device), STAGES)
     views, measured = dict(scene.views), {}
+    chosen = choose_neighbours(views)
     looks: dict[int, DepthView] = {}
     looked_with: dict[int, tuple[int, ...]] = {}
     done = 0
     for _ in range(ROUNDS):
-        rig = Rig(views)
-        sources = {n: rig.with_neighbours(view).sources[:SOURCES] for n, view in views.items()}
+        sources = {number: view.sources[:SOURCES] for number, view in chosen.items()}
         searches = [
             _search(views, number, others)
             for number, others in sources.items()
@@ -59,9 +73,9 @@ def survey(scene: Scene, settings: MvsSettings, progress: Progress) -> Scene:
             break
         total = done + len(searches)
         with inference():
-            for matched in match_views(views, searches, model, THUMBNAIL):
-                looks[matched.view] = _confident(views[matched.view], matched)
-                looked_with[matched.view] = sources[matched.view]
+            results = match_views(views, searches, scout, THUMBNAIL, thumbnails)
+            for number, look in read_ahead(lambda x: (x.view, _confident(views, x)), results):
+                looks[number], looked_with[number] = look, sources[number]
                 done += 1
                 progress("Survey", done, total)
         for number, look in looks.items():
@@ -73,14 +87,17 @@ def survey(scene: Scene, settings: MvsSettings, progress: Progress) -> Scene:
                 some = np.random.default_rng(0).permutation(len(x))[:MAX_LANDMARKS]
                 points = look.camera.unproject(x[some], y[some], measured[number][some])
                 views[number] = replace(views[number], landmarks=points)
-    surveyed = with_neighbours(replace(scene, views=views))
+        chosen = choose_neighbours(views)
+    surveyed = without_lonely(replace(scene, views=chosen))
     if not surveyed.views and measured:
         raise InputError(_only_rotates(scene))
     require_two_views(surveyed)
     if settings.depth_range:
         fixed = {n: replace(v, depth_range=settings.depth_range) for n, v in surveyed.views.items()}
         return replace(surveyed, views=fixed)
-    return _with_ranges(surveyed, scene.views, measured)
+    # The published networks spread a fixed number of planes over the range, so room costs them.
+    roomy = model is None or model.name == scout.name
+    return _with_ranges(surveyed, scene.views, measured, roomy)
 
 
 def _search(views: Mapping[int, View], number: int, sources: tuple[int, ...]) -> Search:
@@ -88,15 +105,15 @@ def _search(views: Mapping[int, View], number: int, sources: tuple[int, ...]) ->
     return Search(number, sources, *overlap_range(views[number].camera, cameras))
 
 
-def _confident(view: View, matched: Matched) -> DepthView:
-    camera = matched.camera.limited_to(KEPT_SIZE)
+def _confident(views: Mapping[int, View], matched: Matched) -> DepthView:
+    view, camera = views[matched.view], matched.camera.limited_to(KEPT_SIZE)
     depth = np.where(usable_confidence(view, matched) > 0.5, matched.maps.depth, np.float32(0))
     small = cv2.resize(depth, camera.size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     return DepthView(small, camera)
 
 
 def _with_ranges(
-    scene: Scene, read: Mapping[int, View], measured: Mapping[int, np.ndarray]
+    scene: Scene, read: Mapping[int, View], measured: Mapping[int, np.ndarray], roomy: bool
 ) -> Scene:
     views, changed = {}, []
     for number, view in scene.views.items():
@@ -107,6 +124,9 @@ def _with_ranges(
             limits = plausible_range(hint, _search(read, number, view.sources[:SOURCES])[2:])
         if view.depth_range and limits != view.depth_range:
             changed.append(number)
+        if roomy and number in measured:
+            sources = [read[source].camera for source in view.sources[:SOURCES]]
+            limits = widened_range(limits, view.depth_range, view.camera, sources)
         views[number] = replace(view, depth_range=limits)
     scene = replace(scene, views=views)
     if not changed:

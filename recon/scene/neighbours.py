@@ -108,11 +108,19 @@ class Rig:
         return varied + twins
 
 
+def choose_neighbours(views: Mapping[int, View]) -> dict[int, View]:
+    rig = Rig(views)
+    return {number: rig.with_neighbours(view) for number, view in views.items()}
+
+
 def with_neighbours(scene: Scene) -> Scene:
     """Every view with its neighbours chosen; one that has none is left out."""
-    rig = Rig(scene.views)
-    views = {number: rig.with_neighbours(view) for number, view in scene.views.items()}
-    skipped = list(scene.skipped)
+    return without_lonely(replace(scene, views=choose_neighbours(scene.views)))
+
+
+def without_lonely(scene: Scene) -> Scene:
+    """The scene less its views that have no neighbours."""
+    views, skipped = dict(scene.views), list(scene.skipped)
     while lonely := [view for view in views.values() if not view.neighbours]:
         for view in lonely:
             reason = "no other view sees its scene from far enough away to give depth."

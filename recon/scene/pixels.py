@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from recon.background import CORES, read_ahead
 from recon.errors import InputError
 from recon.formats.images import image_size, read_image, read_mask, read_opacity, resize_image
 from recon.scene.camera import Camera
@@ -12,12 +13,24 @@ from recon.scene.lens import undistort
 from recon.scene.reading import ImageFinder
 from recon.scene.scene import Scene, View
 
+THUMBNAIL = 256  # The long side.
+MOST_THUMBNAILS = 500  # That are kept in memory.
+
 
 def view_image(view: View, camera: Camera) -> np.ndarray:
     """(H, W, 3) uint8; `camera` is the view's own, resized."""
     # Twice the size is kept for the resampling, which is sharper than a JPEG decoder's.
     image = read_image(view.image, at_least=(2 * camera.size[0], 2 * camera.size[1]))
     return _resample(image, view, camera)
+
+
+def read_thumbnails(scene: Scene) -> dict[int, np.ndarray]:
+    """Those of the first views, by number."""
+
+    def read(view: View) -> tuple[int, np.ndarray]:
+        return view.id, view_image(view, view.camera.limited_to(THUMBNAIL))
+
+    return dict(read_ahead(read, list(scene.views.values())[:MOST_THUMBNAILS], CORES))
 
 
 def view_mask(view: View, camera: Camera) -> np.ndarray | None:

@@ -14,6 +14,7 @@ OUTLIERS = 0.001  # The share of measured depths at each end that a range may le
 TOLERATED = 0.003  # The share that a range from a file may cut off before it is widened.
 DEEPEST = 1000  # Far over near. Beyond it, depth is as good as infinite.
 SLACK = 2  # A file's limit counts only within this factor of what was measured.
+REACH = 0.15  # How much farther a thing that thumbnails miss may shift, in long sides of the image.
 
 
 def overlap_range(camera: Camera, sources: Sequence[Camera]) -> Range:
@@ -46,7 +47,7 @@ def checked_range(hint: Range | None, measured: np.ndarray) -> Range:
     near, far = np.quantile(measured, (OUTLIERS, 1 - OUTLIERS))
     margin = 0.05 * (1 / near - 1 / far)
     near, far = 1 / (1.08 / near + margin), 1 / max(0.96 / far - margin, 1 / (DEEPEST * near))
-    near, far = (float(f"{limit:.3g}") for limit in (near, far))
+    near, far = _rounded(near), _rounded(far)
     if hint is None or hint[0] > far or hint[1] < near:
         return near, far
     hinted_near, hinted_far = hint
@@ -55,6 +56,29 @@ def checked_range(hint: Range | None, measured: np.ndarray) -> Range:
     if np.mean(measured > hinted_far) <= TOLERATED and hinted_far < far * SLACK:
         far = hinted_far
     return near, far
+
+
+def widened_range(
+    limits: Range, stated: Range | None, camera: Camera, sources: Sequence[Camera]
+) -> Range:
+    """Measured `limits` with room for thin things before them and for glimpses of a background.
+
+    It ends where the views cease to overlap, and at a range `stated` on file that is not absurd.
+    """
+    near, far = limits
+    baseline = np.mean([np.linalg.norm(source.centre - camera.centre) for source in sources])
+    reach = REACH * max(camera.size) / (camera.intrinsics[0, 0] * baseline)
+    nearest, farthest = map(_rounded, overlap_range(camera, sources))
+    if stated and stated[0] < far and stated[1] > near:
+        nearest, farthest = max(nearest, stated[0]), min(farthest, stated[1])
+    nearest = max(nearest, _rounded(1 / (1 / near + reach)))
+    farthest = min(farthest, _rounded(1 / max(1 / far - reach, 1 / (DEEPEST * near))))
+    return min(near, nearest), max(far, farthest)
+
+
+def _rounded(depth: float) -> float:
+    """So that a slight change in what was measured does not make finished maps stale."""
+    return float(f"{depth:.3g}")
 
 
 def plausible_range(hint: Range | None, overlap: Range) -> Range:

@@ -4,11 +4,11 @@ import functools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
+from recon.background import CORES, read_ahead
 from recon.errors import InputError
 from recon.formats.files import find
 from recon.formats.images import IMAGE_SUFFIXES, check_image, list_files
@@ -126,7 +126,6 @@ def gather_views(
         except InputError as error:
             return Skipped(view_id, str(error))
 
-    with ThreadPoolExecutor() as pool:
-        outcomes = list(pool.map(attempt, ids))
+    outcomes = list(read_ahead(attempt, ids, CORES + 2))
     views = {view.id: view for view in outcomes if isinstance(view, View)}
     return Scene(folder, layout, views, tuple(x for x in outcomes if isinstance(x, Skipped)))
