@@ -36,6 +36,12 @@ class Matched(NamedTuple):
     maps: DepthMaps
 
 
+def side_by_side(model: DepthModel, pixels: int) -> int:
+    """How many views of this size a CPU matches at once."""
+    fitting = max(1, int(WORKING_BYTES / (model.bytes_a_pixel * pixels)))
+    return min(fitting, MAX_WORKERS, max(2, torch.get_num_threads() // 2))
+
+
 def match_views(
     views: Mapping[int, View],
     searches: Sequence[Search],
@@ -83,10 +89,8 @@ def match_views(
         return Matched(number, cameras[number], held[0].image, maps)
 
     largest = max((math.prod(camera.size) for camera in cameras.values()), default=1)
-    workers = max(1, min(len(steps), int(WORKING_BYTES / (model.bytes_a_pixel * largest))))
-    workers = min(workers, MAX_WORKERS, max(2, torch.get_num_threads() // 2))
     if model.device.type == "cpu":
-        cache = FeatureCache(steps)
+        workers, cache = max(1, min(len(steps), side_by_side(model, largest))), FeatureCache(steps)
     else:
         workers, cache = GPU_AHEAD, FeatureCache(steps, 2 * CACHE_BYTES)
     running = deque[tuple[list[Picture], Future[Matched]]]()

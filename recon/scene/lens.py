@@ -61,6 +61,12 @@ def undistort(image: np.ndarray, lens: Lens, camera: Camera) -> np.ndarray:
     return cv2.remap(image, *lookup, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
+def undistort_map(values: np.ndarray, lens: Lens, camera: Camera) -> np.ndarray:
+    """As `undistort`, but each pixel takes the nearest one's value, or 0 outside."""
+    lookup = _lookup(lens, tuple(camera.intrinsics.ravel()), camera.size, values.shape[:2])
+    return cv2.remap(values, *lookup, cv2.INTER_NEAREST)
+
+
 @functools.lru_cache(2)
 def _lookup(
     lens: Lens, intrinsics: tuple[float, ...], size: tuple[int, int], source: tuple[int, int]
