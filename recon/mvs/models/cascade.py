@@ -39,6 +39,8 @@ class CascadeModel:
         self.bytes_a_pixel = (250, 250, 350, 700)[stages - 1]
         network = Cascade()
         weights.load_into(network, self.name)
+        # Narrowing reads values, which a GPU would have to wait for.
+        network.first.narrows = adjusts_range and device.type == "cpu"
         self.runner = Runner(network, device)
         self.widens = adjusts_range and device.type == "cuda"
 
