@@ -1,10 +1,17 @@
 """The allocator's behaviour while large arrays come and go."""
 
 import ctypes
+import math
 import mmap
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import torch
 
 # Parameters of glibc's mallopt(3), and their documented defaults.
 M_TRIM_THRESHOLD, DEFAULT_TRIM_THRESHOLD = -1, 128 * 1024
@@ -12,6 +19,21 @@ M_TOP_PAD, DEFAULT_TOP_PAD = -2, 128 * 1024
 THREAD_HEAP_BYTES = 64 * 2**20  # With this much padding, glibc keeps a thread's empty heaps.
 M_MMAP_MAX, DEFAULT_MMAP_MAX = -4, 65536
 HUGE_PAGED_BYTES = 2**30  # Addresses only: pages are taken as they are written.
+CACHE_LINE = 64
+
+
+def empty_tensor(*shape: int) -> "torch.Tensor":
+    """Like `torch.empty`, but its memory can serve again for the next tensor of its size.
+
+    torch asks glibc for aligned blocks, which need a hole a little larger than the one that they
+    leave. That wasted 300 MB of a reconstruction's heap.
+    """
+    import torch
+
+    count = math.prod(shape)
+    block = np.empty(count + CACHE_LINE // 4, np.float32)
+    start = -block.ctypes.data % CACHE_LINE // 4
+    return torch.from_numpy(block[start : start + count].reshape(shape))
 
 
 @contextmanager
