@@ -23,25 +23,6 @@ def exp(x: Any) -> Any:
 
 
 @inline
-def softmax_mean(logits: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """Fill `out`, (W,), with `values` averaged by the softmax of `logits`, both (N, W)."""
-    count, width = logits.shape
-    peak, weights = np.full(width, -np.inf, np.float32), np.zeros(width, np.float32)
-    for k in range(count):
-        for x in range(width):
-            peak[x] = max(peak[x], logits[k, x])
-    for x in range(width):
-        out[x] = 0
-    for k in range(count):
-        for x in range(width):
-            weight = exp(logits[k, x] - peak[x])
-            weights[x] += weight
-            out[x] += weight * values[k, x]
-    for x in range(width):
-        out[x] /= weights[x]
-
-
-@inline
 def squash(x: Any) -> Any:
     """`maps.squash` of one float32."""
     return np.float32(3) * x / (np.float32(1) + abs(x))

@@ -38,22 +38,27 @@ def test_sweep_takes_hypotheses_that_are_not_numbers_for_unseen():
 
 
 @pytest.mark.parametrize(("hypotheses", "context"), [(14, 40), (10, 24), (6, 8)])
+@pytest.mark.parametrize("columns", [10, 110])
 @torch.no_grad()
-def test_stage_inputs(hypotheses, context):
-    shapes = (3, hypotheses, 6, 10), (1, 6, 10), (2, 6, 10), (context, 6, 10), (8, 3, 5)
-    arguments = [torch.randn(1, *shape) for shape in shapes]
+def test_stage_inputs(hypotheses, context, columns):
+    arguments = [
+        torch.randn(1, *shape, 6, columns) for shape in ((3, hypotheses), [1], [2], [context])
+    ]
+    arguments.append(torch.randn(1, 8, 3, columns // 2))
     width = stage_inputs.input_width(hypotheses, context, 8)
     arguments += [torch.randn(24, width, 1, 1) / 10, torch.randn(24)]
     assert_close(stage_inputs.stage_inputs(*arguments), stage_inputs.stage_inputs_twin(*arguments))
 
 
 @pytest.mark.parametrize("spread", [1, 100])
+@pytest.mark.parametrize("columns", [8, 21, 101])
 @torch.no_grad()
-def test_stage_outputs(spread):
-    head, similarity, hypotheses = (torch.randn(1, count, 7, 21) for count in (40, 10, 10))
-    arguments = spread * head, similarity, hypotheses, 2
+def test_stage_outputs(spread, columns):
+    x, similarity, hypotheses = (torch.randn(1, count, 7, columns) for count in (5, 10, 10))
+    layer = spread * torch.randn(36, 5, 1, 1) / 2, torch.randn(36)
+    arguments = x, *layer, similarity, hypotheses, 2
     expected = stage_outputs.choose_disparity_twin(*arguments)
     assert_close(stage_outputs.choose_disparity(*arguments), expected, atol=1e-4, rtol=1e-4)
-    arguments = hypotheses[:, :1], spread * head
+    arguments = hypotheses[:, :1], x, *layer
     expected = stage_outputs.convex_double_twin(*arguments)
     assert_close(stage_outputs.convex_double(*arguments), expected, atol=1e-4, rtol=1e-4)

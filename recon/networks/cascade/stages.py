@@ -9,11 +9,11 @@ from torch import nn
 
 from recon.kernels.enlarge import add_doubled
 from recon.kernels.maps import local_maximum
-from recon.kernels.pointwise import pointwise
 from recon.kernels.stage_inputs import JUMPS, input_width, shape_cues, stage_inputs
-from recon.kernels.stage_outputs import CONFIDENCE, choose_disparity, convex_double
+from recon.kernels.stage_outputs import choose_disparity, convex_double
 from recon.kernels.sweep import sweep
 from recon.networks.cascade.features import CONTEXT_WIDTHS, STRIDES
+from recon.networks.cascade.narrowing import occupied_planes
 from recon.networks.layers import Chain, Conv3d, Pointwise, Residual
 
 HIDDEN_WIDTH = 8
@@ -68,8 +68,8 @@ class Upsample(nn.Module):
     def forward(self, x: torch.Tensor, disparity: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """The disparity at twice the size, and the hidden channels for the next stage."""
         assert self.mask.bias is not None
-        scores = pointwise(x, self.mask.weight, self.mask.bias + self.prior)
-        return convex_double(disparity, scores), self.hidden(x)
+        bias = self.mask.bias + self.prior
+        return convex_double(disparity, x, self.mask.weight, bias), self.hidden(x)
 
 
 class FullSweep(nn.Module):
@@ -93,12 +93,16 @@ class FullSweep(nn.Module):
         self.gates = nn.ModuleList([Pointwise(context, 8), nn.Conv2d(context, 16, 2, 2)])
         self.plane = Chain(nn.Conv2d(context + 16, 32, 3, 1, 1), nn.ReLU(), Residual(32))
         self.head, self.upsample = Pointwise(32, 2), Upsample(32)
+        self.narrows = False  # Whether to skip the planes before and behind all surfaces.
 
     def forward(self, views: Matching, planes: torch.Tensor) -> tuple[Estimate, torch.Tensor]:
         """`planes` is (B, D), evenly spaced. Also returns their (B, D, H, W) logits."""
         context, planes = views.context, planes[..., None, None]
         hypotheses = planes.expand(-1, -1, *context.shape[2:])
         cost = sweep(views.reference, views.sources, views.warps, hypotheses)
+        if self.narrows:
+            kept = occupied_planes(cost[:, 2], *views[1:], planes[..., 0, 0])
+            cost, planes = cost[:, :, kept], planes[:, kept]
         logits = self._regularise(cost, context)
         # The mean over five planes around the best: a second peak must not pull at it.
         steps = torch.arange(-2, 3, device=logits.device)[:, None, None]
@@ -164,8 +168,7 @@ class NarrowSweep(nn.Module):
         x = skips.pop()
         for narrow, mix in zip(self.narrow, self.mix, strict=True):
             x = mix(add_doubled(skips.pop(), narrow(x)))
-        head = self.head(x)
-        disparity = choose_disparity(head, cost[:, 2], hypotheses, self.stride)
+        head = self.head.weight, self.head.bias
+        disparity, confidence = choose_disparity(x, *head, cost[:, 2], hypotheses, self.stride)
         upsampled, hidden = self.upsample(x, disparity) if self.upsample else (disparity, None)
-        confidence = head[:, CONFIDENCE, None].float().contiguous()
         return Estimate(disparity, confidence, upsampled, hidden)
