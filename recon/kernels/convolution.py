@@ -1,9 +1,9 @@
 """Convolution with its ReLU and shortcut, by Winograd's method (Lavin and Gray 2016).
 
-A tile of the output comes from a 6×6 patch, moved to a basis where filtering is one matrix product
-for each of 36 coefficients. 3×3 filters give 4×4 tiles for a quarter of the direct multiplications.
+A tile of the output comes from an 8×8 patch, moved to a basis where filtering is one matrix product
+for each of 64 coefficients. 3×3 filters give 6×6 tiles for a fifth of the direct multiplications.
 A stride of 2 folds each 2×2 pixels into the channels, which makes 4×4 filters 2×2 and their tiles
-5×5. A volume's third axis is filtered directly, from the patches of three slices.
+7×7. A volume's third axis is filtered directly, from the patches of three slices.
 """
 
 import functools
@@ -16,21 +16,19 @@ import torch.nn.functional as F
 
 from recon.kernels import simd
 from recon.kernels.jit import inline, kernel, runs_compiled
-from recon.kernels.products import SUMS, multiply, remembered
-from recon.kernels.simd import LANES, LINE
+from recon.kernels.products import SUMS, multiply, remembered, span
+from recon.kernels.simd import LANES
+from recon.memory import empty_tensor
 
+PATCH, COEFFICIENTS = 8, 64
 BLOCK = SUMS  # Tiles that are multiplied together.
-# A block's scratch memory is (slices, channels / LANES, 37, SLOT). Each coefficient's products
-# replace the inputs of the one before, which are still in the cache. An odd number of cache lines
-# keeps the slots from competing for a place there.
-SLOT = (BLOCK + 2) * LANES
-PLANE = 37 * SLOT
-# By the filters' side: their values at 0, 1, -1, 2, -2 and infinity, scaled.
-FILTER_BASES = {
-    2: np.array([[6, 0], [-4, -4], [-4, 4], [1, 2], [1, -2], [0, 24]]) / 24,
-    3: np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
-}
-CONSTANT = 7  # The coefficient that adds equally to every pixel of a tile, as a bias does.
+# Scratch memory is one half-transformed patch, then (slices, channels / LANES, 65, SLOT). Each
+# coefficient's products replace the inputs of the one before, which are still in the cache. An odd
+# number of cache lines keeps the slots from competing for a place there.
+SPARE, SLOT = COEFFICIENTS * LANES, (BLOCK + 2) * LANES
+PLANE = (COEFFICIENTS + 1) * SLOT
+POINTS = np.array([0, 1, -1, 2, -2, 0.5, -0.5])  # Where the basis evaluates, and at infinity.
+CONSTANT = PATCH + 1  # The coefficient that adds equally to every pixel of a tile, as a bias does.
 
 
 class Tiling(NamedTuple):
@@ -57,9 +55,9 @@ def convolve(
     if not runs_compiled(x) or len(weight) % LANES:
         return convolve_twin(x, weight, bias, relu, shortcut, stride, dilation)
     source, size = _volume(x), [side // stride for side in x.shape[-2:]]
-    out = torch.empty(1, *x.shape[2:-2], *size, len(weight)).movedim(-1, 1)
+    out = empty_tensor(1, *x.shape[2:-2], *size, len(weight)).movedim(-1, 1)
     target, side = _volume(out), weight.shape[-1]
-    tiling = Tiling(7 - side // stride, stride, dilation, dilation * (side - stride) // 2)
+    tiling = Tiling(PATCH + 1 - side // stride, stride, dilation, dilation * (side - stride) // 2)
     blocks = _blocks(*size, tiling)
     _convolve(
         source,
@@ -70,7 +68,7 @@ def convolve(
         np.float32(0 if relu else -np.inf),
         target[:0] if shortcut is None else source if shortcut is x else _volume(shortcut),
         target,
-        min(numba.get_num_threads(), len(blocks)),
+        numba.get_num_threads(),
     )
     return out
 
@@ -101,12 +99,14 @@ def _volume(x: torch.Tensor) -> np.ndarray:
 
 @remembered
 def _filters(weight: torch.Tensor, bias: torch.Tensor, stride: int) -> np.ndarray:
-    """(36, K + 1, M): a matrix for each coefficient. K runs over slices, folds and channels."""
+    """(64, K + 1, M): a matrix for each coefficient. K runs over slices, folds and channels."""
     outputs, channels, side = *weight.shape[:2], weight.shape[-1] // stride
     taps = weight.reshape(outputs, channels, -1, side, stride, side, stride)
     taps = taps.permute(3, 5, 2, 4, 6, 1, 0).reshape(side * side, -1)
-    basis = torch.from_numpy(np.kron(FILTER_BASES[side], FILTER_BASES[side])).float()
-    filters = F.pad((basis @ taps).view(36, -1, outputs), (0, 0, 0, 1))
+    scales = (POINTS[:, None] - POINTS + np.eye(len(POINTS))).prod(1, keepdims=True)
+    along = np.vstack([np.vander(POINTS, side, increasing=True) / scales, np.eye(side)[-1]])
+    basis = torch.from_numpy(np.kron(along, along)).float()
+    filters = F.pad((basis @ taps).view(COEFFICIENTS, -1, outputs), (0, 0, 0, 1))
     filters[CONSTANT, -1] = bias
     return filters.numpy()
 
@@ -118,7 +118,7 @@ def _offsets(slices: int, stride: int, channels: int, outputs: int) -> np.ndarra
     vectors = -(-run // LANES)
     turn, z, fold, c = np.ogrid[:slices, :slices, :stride, :run]
     plane = (turn + z) % slices * max(stride * vectors, outputs // LANES) + fold * vectors
-    return ((plane + c // LANES) * PLANE + c % LANES).reshape(slices, -1)
+    return (SPARE + (plane + c // LANES) * PLANE + c % LANES).reshape(slices, -1)
 
 
 @functools.lru_cache(maxsize=256)
@@ -132,35 +132,7 @@ def _blocks(height: int, width: int, tiling: Tiling) -> np.ndarray:
 
 
 @inline
-def _to_basis(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:
-    even, odd, near, far = e - c * 4, d - b * 4, e - c, d - b
-    return (
-        a * 4 + (e - c * 5),
-        even + odd,
-        even - odd,
-        near + far * 2,
-        near - far * 2,
-        b * 4 + (f - d * 5),
-    )
-
-
-@inline
-def _from_basis(values: Any, side: int) -> Any:
-    """Five outputs; for a `side` of 4, the last means nothing."""
-    a, b, c, d, e, f = values
-    inner, inner_odd, outer, outer_odd = b + c, b - c, d + e, d - e
-    fourth = inner_odd + outer_odd * 8
-    return (
-        a + inner + outer,
-        inner_odd + outer_odd * 2,
-        inner + outer * 4,
-        fourth + f if side == 4 else fourth,
-        inner + outer * 16 + f,
-    )
-
-
-@inline
-def _load_six(array: np.ndarray, at: int, step: int) -> Any:
+def _load_eight(array: np.ndarray, at: int, step: int) -> Any:
     return (
         simd.load(array, at, LANES),
         simd.load(array, at + step, LANES),
@@ -168,23 +140,44 @@ def _load_six(array: np.ndarray, at: int, step: int) -> Any:
         simd.load(array, at + 3 * step, LANES),
         simd.load(array, at + 4 * step, LANES),
         simd.load(array, at + 5 * step, LANES),
+        simd.load(array, at + 6 * step, LANES),
+        simd.load(array, at + 7 * step, LANES),
     )
 
 
 @inline
-def _transform_patch(source: np.ndarray, at: int, steps: Any, scratch: np.ndarray, to: int) -> None:
-    """One vector of channels of a 6×6 patch, into the slots from `to` on."""
-    down, across = steps
-    a = _to_basis(*_load_six(source, at, across))
-    b = _to_basis(*_load_six(source, at + down, across))
-    c = _to_basis(*_load_six(source, at + 2 * down, across))
-    d = _to_basis(*_load_six(source, at + 3 * down, across))
-    e = _to_basis(*_load_six(source, at + 4 * down, across))
-    f = _to_basis(*_load_six(source, at + 5 * down, across))
-    for j in range(6):
-        column = _to_basis(a[j], b[j], c[j], d[j], e[j], f[j])
-        for i in range(6):
-            simd.store(scratch, to + (6 * i + j) * SLOT, column[i])
+def _to_basis(source: np.ndarray, at: int, step: int, out: np.ndarray, to: int, apart: int) -> None:
+    """Eight vectors that lie `step` apart, to their coefficients in `out`."""
+    a, b, c, d, e, f, g, h = _load_eight(source, at, step)
+    simd.store(out, to, g - a + (c - e) * 5.25)
+    simd.store(out, to + 7 * apart, h - b + (d - f) * 5.25)
+    even, odd = c + g - e * 4.25, b + f - d * 4.25
+    simd.store(out, to + apart, even + odd)
+    simd.store(out, to + 2 * apart, even - odd)
+    even, odd = g + c * 0.25 - e * 1.25, b + f * 4 - d * 5
+    simd.store(out, to + 3 * apart, even + odd * 0.5)
+    simd.store(out, to + 4 * apart, even - odd * 0.5)
+    even, odd = g + c * 4 - e * 5, f + b * 4 - d * 5
+    simd.store(out, to + 5 * apart, even + odd * 0.5)
+    simd.store(out, to + 6 * apart, even - odd * 0.5)
+
+
+@inline
+def _from_basis(source: np.ndarray, at: int, step: int, side: int) -> Any:
+    """Eight coefficients to seven outputs. For a `side` of 6, the last means nothing."""
+    a, b, c, d, e, f, g, h = _load_eight(source, at, step)
+    one, two, half = b + c, d + e, f + g
+    one_odd, two_odd, half_odd = b - c, d - e, f - g
+    sixth = one_odd + two_odd * 32 + half_odd * (1 / 32)
+    return (
+        a + one + (two + half),
+        one_odd + two_odd * 2 + half_odd * (1 / 2),
+        one + two * 4 + half * (1 / 4),
+        one_odd + two_odd * 8 + half_odd * (1 / 8),
+        one + two * 16 + half * (1 / 16),
+        sixth + h if side == 6 else sixth,
+        one + h + two * 64 + half * (1 / 64),
+    )
 
 
 @inline
@@ -213,55 +206,29 @@ def _transform_block(
     scratch: np.ndarray,
     start: int,
 ) -> None:
-    """`patch` is as wide as `x`, or wider where every patch crosses the border."""
+    """Fill the slots from `start` on. `patch` is as wide as `x`, unless no patch fits in that."""
     (depth, height, width, channels), (_, stride, dilation, padding) = x.shape, tiling
-    reach, pitch = (6 * stride - 1) * dilation, patch.shape[2] * channels
-    steps = stride * dilation * pitch, stride * dilation * channels
+    reach, pitch = (PATCH * stride - 1) * dilation, patch.shape[2] * channels
+    down, across = stride * dilation * pitch, stride * dilation * channels
     for n in range(BLOCK):
         top, left = tiles[n, 0] * stride - padding, tiles[n, 1] * stride - padding
         # Loads may run past the last channel, so the last row counts as border too.
-        if (
-            0 <= z < depth
-            and 0 <= top < height - reach - 1
-            and 0 <= left <= width - reach - dilation
-        ):
+        fits = 0 <= top < height - reach - 1 and 0 <= left <= width - reach - dilation
+        if fits and 0 <= z < depth:
             source, at = x, ((z * height + top) * width + left) * channels
         else:
-            _gather_patch(x, (z, top, left), 6 * stride, dilation, patch)
+            _gather_patch(x, (z, top, left), PATCH * stride, dilation, patch)
             source, at = patch, 0
         to = start + SLOT + n * LANES
         for fold in range(stride):
             for c in range(0, stride * channels, LANES):
-                _transform_patch(source, at + fold * pitch + c, steps, scratch, to)
+                for i in range(PATCH):
+                    first = at + fold * pitch + i * down + c
+                    _to_basis(source, first, across, scratch, i * LANES, PATCH * LANES)
+                for j in range(PATCH):
+                    first = PATCH * j * LANES
+                    _to_basis(scratch, first, LANES, scratch, to + j * SLOT, PATCH * SLOT)
                 to += PLANE
-
-
-@inline
-def _finish_tile(
-    scratch: np.ndarray,
-    at: int,
-    side: int,
-    place: Any,
-    floor: float,
-    shortcut: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """One vector of channels of a tile, from the slots at `at` to its `place` in `out`."""
-    to, down, across, rows, columns = place
-    a = _from_basis(_load_six(scratch, at, 6 * SLOT), side)
-    b = _from_basis(_load_six(scratch, at + SLOT, 6 * SLOT), side)
-    c = _from_basis(_load_six(scratch, at + 2 * SLOT, 6 * SLOT), side)
-    d = _from_basis(_load_six(scratch, at + 3 * SLOT, 6 * SLOT), side)
-    e = _from_basis(_load_six(scratch, at + 4 * SLOT, 6 * SLOT), side)
-    f = _from_basis(_load_six(scratch, at + 5 * SLOT, 6 * SLOT), side)
-    for i in range(5):
-        row = _from_basis((a[i], b[i], c[i], d[i], e[i], f[i]), side)
-        for j in range(5):
-            if i < rows and j < columns:
-                value = simd.at_least(row[j], floor)
-                if len(shortcut):
-                    value += simd.load(shortcut, to + i * down + j * across, LANES)
-                simd.store(out, to + i * down + j * across, value)
 
 
 @inline
@@ -275,49 +242,66 @@ def _finish_block(
     shortcut: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """Move the products from `start` on back from the basis, into slice `z` of `out`."""
     (_, height, width, outputs), (side, _, dilation, _) = out.shape, tiling
-    down, across, four = dilation * width * outputs, dilation * outputs, np.intp(4)
+    down, across = dilation * width * outputs, dilation * outputs
     for n in range(BLOCK):
         top, left, rows, columns = tiles[n, 0], tiles[n, 1], tiles[n, 2], tiles[n, 3]
         at, corner = start + n * LANES, ((z * height + top) * width + left) * outputs
-        for to in range(corner, corner + outputs, LANES):
-            # Constants free the usual case of its branches.
-            if side == 4 and rows == 4 and columns == 4 and len(shortcut):
-                _finish_tile(
-                    scratch, at, four, (to, down, across, four, four), floor, shortcut, out
-                )
-            else:
-                _finish_tile(
-                    scratch, at, side, (to, down, across, rows, columns), floor, shortcut, out
-                )
+        for c in range(0, outputs, LANES):
+            for j in range(PATCH):
+                column = _from_basis(scratch, at + j * SLOT, PATCH * SLOT, side)
+                for i in range(PATCH - 1):
+                    simd.store(scratch, (PATCH * i + j) * LANES, column[i])
+            for i in range(rows):
+                row = _from_basis(scratch, PATCH * i * LANES, LANES, side)
+                to = corner + i * down + c
+                for j in range(PATCH - 1):
+                    if j < columns:
+                        value = simd.at_least(row[j], floor)
+                        if len(shortcut):
+                            value += simd.load(shortcut, to + j * across, LANES)
+                        simd.store(out, to + j * across, value)
             at += PLANE
 
 
 @inline
-def _fetch_part(x: np.ndarray, out: np.ndarray, z: Any, tiles: Any, tiling: Any, part: int) -> None:
-    """Start to fetch one of 36 parts of a block's outputs and of the next block's inputs.
-
-    `z` and `tiles` are those of both blocks. A part is one row of a third of them.
-    """
-    (side, stride, _, padding), n, i = tiling, part % 3 * (BLOCK // 3), part // 3
-    if i < 6:
-        top, left = (tiles[1][n, 0] + i) * stride - padding, tiles[1][n, 1] * stride + padding
-        for row in range(top, top + stride):
-            _fetch(x, z[1], row, left, BLOCK // 3 * side * stride)
-    elif i - 6 < side:
-        _fetch(out, z[0], tiles[0][n, 0] + i - 6, tiles[0][n, 1], BLOCK // 3 * side)
-
-
-@inline
-def _fetch(x: np.ndarray, z: int, row: int, left: int, columns: int) -> None:
-    _, height, width, channels = x.shape
-    start = ((z * height + row) * width + left) * channels
-    for at in range(start, start + columns * channels, LINE):
-        simd.prefetch(x, at)
+def _plan_fetches(
+    x: np.ndarray, z: int, tiles: np.ndarray, reads: Any, products: int, spans: np.ndarray
+) -> None:
+    """Fill `spans` with the rows of `x` under a block's tiles, cut in as many parts as fit."""
+    (_, height, width, channels), (rows, side, stride, padding) = x.shape, reads
+    parts = min(len(spans) // rows, 4)
+    count = BLOCK // parts
+    for part in range(parts):
+        top, left = tiles[part * count, 0] * stride - padding, tiles[part * count, 1] * stride
+        for i in range(rows):
+            at = ((z * height + top + i) * width + left + padding) * channels
+            address, rate = span(x, at, count * side * stride * channels, products)
+            spans[part * rows + i, 0], spans[part * rows + i, 1] = address, rate
 
 
 @inline
-def _convolve_blocks(
+def _multiply_block(
+    scratch: np.ndarray, offsets: np.ndarray, filters: np.ndarray, spans: np.ndarray, start: int
+) -> None:
+    """While each coefficient is multiplied, the next one's matrix and one span are fetched."""
+    length, outputs = len(offsets), filters.shape[2]
+    size = (length + 1) * outputs
+    for k in range(COEFFICIENTS):
+        following = span(filters, (k + 1) % COEFFICIENTS * size, size, BLOCK * length * outputs)
+        multiply(
+            (scratch, (k + 1) * SLOT, LANES, length, offsets),
+            BLOCK,
+            (filters, k * size, outputs),
+            (scratch, start + k * SLOT, LANES, PLANE),
+            None,
+            (following, (spans[k, 0], spans[k, 1])),
+        )
+
+
+@inline
+def _convolve_steps(
     x: np.ndarray,
     filters: np.ndarray,
     offsets: np.ndarray,
@@ -326,32 +310,34 @@ def _convolve_blocks(
     floor: float,
     shortcut: np.ndarray,
     out: np.ndarray,
+    first: int,
+    last: int,
 ) -> None:
-    (_, stride, dilation, _), (depth, _, width, channels) = tiling, x.shape
-    slices, (_, length, outputs), reach = len(offsets), filters.shape, 6 * stride * dilation
+    """A step is one block in one slice; a block goes through all slices before the next."""
+    (side, stride, dilation, padding), (depth, _, width, channels) = tiling, x.shape
+    slices, outputs, reach = len(offsets), out.shape[3], PATCH * stride * dilation
     size = max(stride * -(-stride * channels // LANES), outputs // LANES) * PLANE
-    scratch = np.empty(slices * size, np.float32)
+    scratch = np.empty(SPARE + slices * size, np.float32)
     patch = np.empty((1, reach + 1, max(reach, width), channels), np.float32)
-    for block in range(len(blocks)):
-        tiles = blocks[block]
-        following = blocks[min(block + 1, len(blocks) - 1) if slices == 1 else block]
-        # Each slice of the input takes the place of the oldest, whose products are finished.
-        for z in range(1 - slices, depth):
-            newest, oldest = (z + slices - 1) % slices * size, z % slices * size
-            _transform_block(x, z + slices // 2, tiles, tiling, patch, scratch, newest)
-            if z < 0:
-                continue
-            inputs = offsets[z % slices]
-            for k in range(36):
-                _fetch_part(x, out, (z, z + slices - 1), (tiles, following), tiling, k)
-                multiply(
-                    (scratch, (k + 1) * SLOT, LANES, inputs),
-                    BLOCK,
-                    (filters, k * length * outputs, outputs),
-                    (scratch, oldest + k * SLOT, LANES, PLANE),
-                    None,
-                )
-            _finish_block(scratch, oldest, z, tiles, tiling, floor, shortcut, out)
+    # Memory is fetched while the products keep the processor busy: first inputs, then outputs.
+    spans, inputs = np.empty((COEFFICIENTS, 2), np.intp), 2 * PATCH * (1 + stride)
+    for k in range(COEFFICIENTS):
+        spans[k, 0], spans[k, 1] = span(scratch, 0, 0, 1)
+    reads, writes = (PATCH * stride, side, stride, padding), (side, side, np.intp(1), np.intp(0))
+    products = BLOCK * offsets.shape[1] * outputs
+    for step in range(first, last):
+        tiles, z = blocks[step // depth], step % depth
+        # Each new slice of the input takes the place of the oldest, whose products are finished.
+        for new in range(z if z == 0 or step == first else z + slices - 1, z + slices):
+            start = SPARE + new % slices * size
+            _transform_block(x, new - slices // 2, tiles, tiling, patch, scratch, start)
+        following = min(step + 1, last - 1)
+        ahead = following % depth + slices // 2
+        _plan_fetches(x, ahead, blocks[following // depth], reads, products, spans[:inputs])
+        _plan_fetches(out, z, tiles, writes, products, spans[inputs:])
+        oldest = SPARE + z % slices * size
+        _multiply_block(scratch, offsets[z % slices], filters, spans, oldest)
+        _finish_block(scratch, oldest, z, tiles, tiling, floor, shortcut, out)
 
 
 @kernel
@@ -366,7 +352,7 @@ def _convolve(
     out: np.ndarray,
     shares: int,
 ) -> None:
+    steps = len(blocks) * len(x)
     for share in numba.prange(shares):
-        first = len(blocks) * np.intp(share)
-        mine = blocks[first // shares : (first + len(blocks)) // shares]
-        _convolve_blocks(x, filters, offsets, mine, tiling, floor, shortcut, out)
+        first, last = steps * np.intp(share) // shares, steps * (np.intp(share) + 1) // shares
+        _convolve_steps(x, filters, offsets, blocks, tiling, floor, shortcut, out, first, last)

@@ -52,8 +52,9 @@ def _blurred_row(cells: np.ndarray, y: int) -> np.ndarray:
                 for x in range(width):
                     mixed[x + 1] += gain * cells[c, i, x]
         for x in range(width):
-            count = np.float32(min(x + 2, width) - max(x - 1, 0))
-            smooth[x + 1] = (mixed[x] + mixed[x + 1] + mixed[x + 2]) / count
+            smooth[x + 1] = (mixed[x] + mixed[x + 1] + mixed[x + 2]) * np.float32(1 / 3)
+        at_end = np.float32(3 / min(width, 2))  # Fewer cells count there.
+        smooth[1], smooth[width] = smooth[1] * at_end, smooth[width] * at_end
         smooth[0], smooth[width + 1] = smooth[1], smooth[width]
         for x in range(width):
             middle = smooth[x + 1]

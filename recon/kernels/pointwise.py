@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 
 from recon.kernels.jit import inline, kernel, pixels, runs_compiled
-from recon.kernels.products import multiply, remembered
+from recon.kernels.products import multiply, remembered, span
 from recon.kernels.simd import LANES
+from recon.memory import empty_tensor
 
 
 def pointwise(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
@@ -29,7 +30,7 @@ def merge_blocks(
     run = LANES if outputs == 1 and size[-1] % LANES == 0 else 1
     matrices = _side_by_side(weight, bias, run)
     rows, offsets = _blocks(x.shape[1:], block, run)
-    out = torch.empty(len(rows), size[-1] // run, matrices.shape[2])
+    out = empty_tensor(len(rows), size[-1] // run, matrices.shape[2])
     step, floor = run * block[-1] * channels, np.float32(0 if relu else -np.inf)
     _multiply_rows(pixels(x).ravel(), rows, step, offsets, matrices, floor, out.numpy())
     return out.view(1, *size, -1)[..., :outputs].movedim(-1, 1)
@@ -50,7 +51,7 @@ def split_voxels(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> t
     # Two new voxels side by side are one run of memory. Odd rows and slices have their own matrix.
     z, y = np.ogrid[: 2 * depth, : 2 * height]
     rows = np.stack([(z // 2 * height + y // 2) * width * channels, z % 2 * 2 + y % 2], -1)
-    out = torch.empty(4 * depth * height, width, 2 * len(bias))
+    out = empty_tensor(4 * depth * height, width, 2 * len(bias))
     _multiply_rows(
         pixels(x).ravel(),
         rows.reshape(-1, 2),
@@ -108,8 +109,8 @@ def _blocks(shape: torch.Size, block: torch.Size, run: int) -> tuple[np.ndarray,
 @inline
 def transform(rows: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
     """Fill `out`, (N, M), with `rows[:, :K] @ matrix[:K] + matrix[K]`; `matrix` is (K + 1, M)."""
-    inputs, columns = (rows, 0, rows.shape[1], len(matrix) - 1), matrix.shape[1]
-    multiply(inputs, len(rows), (matrix, 0, columns), (out, 0, columns, LANES), None)
+    inputs, columns = (rows, 0, rows.shape[1], len(matrix) - 1, None), matrix.shape[1]
+    multiply(inputs, len(rows), (matrix, 0, columns), (out, 0, columns, LANES), None, ())
 
 
 @inline
@@ -126,7 +127,13 @@ def _multiply_row(
     (_, count, columns), length = out.shape, matrices.shape[1]
     matrix = (matrices, rows[row, 1] * length * columns, columns)
     place = (out, row * count * columns, columns, LANES)
-    multiply((x, rows[row, 0], step, offsets), count, matrix, place, floor)
+    following, products = rows[min(row + 1, len(rows) - 1), 0], count * len(offsets) * columns
+    # There are registers for one span only, so it is the longer.
+    if len(offsets) >= columns:
+        ahead = span(x, following, min(following - rows[row, 0], count * len(offsets)), products)
+    else:
+        ahead = span(out, (row + 1) * count * columns, count * columns, products)
+    multiply((x, rows[row, 0], step, len(offsets), offsets), count, matrix, place, floor, (ahead,))
 
 
 @kernel

@@ -1,11 +1,13 @@
 """The matrix product inside every convolution, and the weights in the form that it reads."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -37,11 +39,41 @@ def remembered(arrange: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
     return recall
 
 
+@contextmanager
+def _rolled_loop(builder: Any, count: Any) -> Iterator[Any]:
+    """A loop of at least one turn that LLVM will not unroll, which would spill the sums."""
+    module, before, body = builder.module, builder.block, builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    index = builder.phi(count.type)
+    index.add_incoming(count.type(0), before)
+    yield index
+    following, end = builder.add(index, count.type(1)), builder.append_basic_block()
+    index.add_incoming(following, builder.block)
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.MDValue(module, [], str(len(module.metadata)))
+    loop.operands = loop, hint  # LLVM wants a loop's node to name itself first.
+    goes_on = builder.icmp_signed("<", following, count)
+    builder.cbranch(goes_on, body, end).set_metadata("llvm.loop", loop)
+    builder.position_at_end(end)
+
+
 @intrinsic(prefer_literal=True)
 def _multiply_group(
-    typing: Any, rows: Any, matrix: Any, out: Any, floor: Any, height: Any, width: Any
+    typing: Any,
+    rows: Any,
+    matrix: Any,
+    out: Any,
+    floor: Any,
+    ahead: Any,
+    turn: Any,
+    height: Any,
+    width: Any,
 ) -> Any:
-    """`multiply` for `height` rows by `width` vectors, both literal, summed in registers."""
+    """`multiply` for `height` rows by `width` vectors, both literal, summed in registers.
+
+    `turn` counts the passes of the inner loop so far, each of which moves on through the spans.
+    """
     if not all(isinstance(side, types.IntegerLiteral) for side in (height, width)):
         return None
     vector = simd.Vector(LANES)
@@ -66,16 +98,19 @@ def _multiply_group(
             starts = (builder.gep(row, [pitch.type(j * LANES)]) for j in range(width.literal_value))
             return [builder.load(vectors(start), align=4) for start in starts]
 
-        (source, step, offsets), (weights, pitch), (target, down, across) = map(unpack, range(3))
-        table = None
-        if isinstance(rows[3], types.Array):
-            table = context.make_array(rows[3])(context, builder, offsets)
-        length = offsets if table is None else table.nitems
+        (source, step, length, offsets), (weights, pitch) = unpack(0), unpack(1)
+        target, down, across = unpack(2)
         biases = matrix_row(length)
         sums = {(i, j): cgutils.alloca_once_value(builder, biases[j]) for i, j in cells}
-        with cgutils.for_range(builder, length) as loop:
-            k = loop.index
-            offset = k if table is None else builder.load(builder.gep(table.data, [k]))
+        with _rolled_loop(builder, length) as k:
+            for span in cgutils.unpack_tuple(builder, values[4]):
+                start, rate = cgutils.unpack_tuple(builder, span)
+                address = builder.add(start, builder.mul(builder.add(values[5], k), rate))
+                simd.emit_prefetch(builder, builder.inttoptr(address, cgutils.voidptr_t))
+            offset = k
+            if rows[4] != types.none:
+                table = context.make_array(rows[4])(context, builder, offsets).data
+                offset = builder.load(builder.gep(table, [k]))
             column, factors = builder.gep(source, [offset]), matrix_row(k)
             for i, j in cells:
                 number = builder.load(moved(column, step, i))
@@ -90,37 +125,56 @@ def _multiply_group(
                 total = builder.select(builder.fcmp_ordered("<", total, floors), floors, total)
             builder.store(total, vectors(moved(moved(target, down, i), across, j)), align=4)
 
-    return types.void(rows, matrix, out, floor, height, width), emit
+    return types.void(rows, matrix, out, floor, ahead, types.intp, height, width), emit
 
 
 @inline
-def multiply(rows: Any, count: int, matrix: Any, out: Any, floor: Any) -> None:
+def span(array: np.ndarray, at: int, length: int, products: int) -> tuple[int, int]:
+    """`length` elements from `at` on, to be fetched evenly during so many `products` of numbers.
+
+    A burst of fetches would stall the processor. Any offset is safe.
+    """
+    rate = np.float32(4 * SUMS * LANES * length) / np.float32(products)
+    return np.intp(array.ctypes.data) + 4 * at, np.intp(np.ceil(rate))
+
+
+@inline
+def multiply(rows: Any, count: int, matrix: Any, out: Any, floor: Any, ahead: Any) -> None:
     """max(floor, rows @ weights + biases) for `count` rows; `floor` may be None.
 
-    rows    (array, at, step, offsets): element k of row n is at `at + n * step + offsets[k]`;
-            the number K in place of the offsets stands for 0 to K - 1
+    rows    (array, at, step, K, offsets): element k of row n is at `at + n * step + offsets[k]`;
+            offsets of None stand for 0 to K - 1
     matrix  (array, at, M): K rows of M weights, then M biases; M is a multiple of `LANES`
     out     (array, at, down, across): vector j of row n goes to `at + n * down + j * across`
+    ahead   a tuple of `span`s of memory to fetch meanwhile; many would spill the sums
     """
-    (source, at, step, offsets), (weights, start, columns) = rows, matrix
+    (source, at, step, length, offsets), (weights, start, columns) = rows, matrix
     target, to, down, across = out
-    done, vectors = 0, columns // LANES
+    done, turn, vectors = 0, 0, columns // LANES
     while done < vectors:
         left = vectors - done
-        width = 1 if count < SUMS else 2 if left == 4 else min(left, 3)
-        height = 1 if count < SUMS else 4 if width == 3 else 6 if width == 2 else 12
+        if count < SUMS:
+            height, width = 1, 1
+        elif left == 3 or left > 4:
+            height, width = 4, 3
+        elif left > 1:
+            height, width = 6, 2
+        else:  # Each row needs a register for its address, unless the step is a constant.
+            height, width = 12 if step == LANES else 6, 1
         panel, row = (weights, start + done * LANES, columns), 0
         while row < count:
             row = min(row, count - height)  # The last group overlaps the one before.
-            group = (source, at + row * step, step, offsets)
+            group = (source, at + row * step, step, length, offsets)
             place = (target, to + row * down + done * across, down, across)
             if count < SUMS:
-                _multiply_group(group, panel, place, floor, 1, 1)
+                _multiply_group(group, panel, place, floor, ahead, turn, 1, 1)
             elif width == 3:
-                _multiply_group(group, panel, place, floor, 4, 3)
+                _multiply_group(group, panel, place, floor, ahead, turn, 4, 3)
             elif width == 2:
-                _multiply_group(group, panel, place, floor, 6, 2)
+                _multiply_group(group, panel, place, floor, ahead, turn, 6, 2)
+            elif step == LANES:
+                _multiply_group(group, panel, place, floor, ahead, turn, 12, 1)
             else:
-                _multiply_group(group, panel, place, floor, 12, 1)
-            row += height
+                _multiply_group(group, panel, place, floor, ahead, turn, 6, 1)
+            row, turn = row + height, turn + length
         done += width

@@ -305,15 +305,20 @@ _define_operator("fmul", operator.mul, operator.imul)
 _define_operator("fdiv", operator.truediv, operator.itruediv)
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    number = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    builder.call(function, [address, number(0), number(2), number(1)])  # To read, in L2, as data.
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """`prefetch(array, offset)`: start to bring an element into the cache. Any offset is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        number, address = ir.IntType(32), _pointer(context, builder, array, values, Vector(1))
-        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, number(0), number(2), number(1)])
+        emit_prefetch(builder, _pointer(context, builder, array, values, Vector(1)))
 
     return types.void(array, types.intp), emit
 

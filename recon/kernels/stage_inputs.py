@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from recon.kernels import maps, simd
 from recon.kernels.jit import empty_image, inline, kernel, pixels, runs_compiled
 from recon.kernels.pointwise import as_matrix
-from recon.kernels.products import SUMS, multiply
+from recon.kernels.products import SUMS, multiply, span
 from recon.kernels.rows import blend, enlarging_taps, shifted_row, squash
 from recon.kernels.simd import LANES
 
@@ -151,7 +151,19 @@ def _inputs_row(
                 simd.transpose(cues, k * pitch + left + n, pitch, inputs, n * length + k, length)
         _fill_inputs(context, hidden, y, left, count, computed, inputs)
         place = (out, (y * width + left) * outputs, outputs, LANES)
-        multiply((inputs, 0, length, length), count, (matrix, 0, outputs), place, np.float32(0))
+        following, products = y * width + left + RUN, RUN * length * outputs
+        ahead = (
+            span(context, following * context.shape[2], RUN * context.shape[2], products),
+            span(out, following * outputs, RUN * outputs, products),
+        )
+        multiply(
+            (inputs, 0, length, length, None),
+            count,
+            (matrix, 0, outputs),
+            place,
+            np.float32(0),
+            ahead,
+        )
 
 
 @kernel

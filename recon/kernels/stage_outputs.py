@@ -11,9 +11,10 @@ from recon.kernels import simd
 from recon.kernels.jit import inline, kernel, pixels, runs_compiled
 from recon.kernels.maps import neighbours
 from recon.kernels.pointwise import as_matrix
-from recon.kernels.products import SUMS, multiply
+from recon.kernels.products import SUMS, multiply, span
 from recon.kernels.rows import exp
 from recon.kernels.simd import LANES
+from recon.memory import empty_tensor
 
 # A later stage's channels. Then come the scores of its offsets.
 RESIDUAL, CONFIDENCE, JUMP_SCORES, OFFSET_SCORES = 0, 1, 2, 4
@@ -35,7 +36,7 @@ def choose_disparity(
     """
     if not runs_compiled(x) or x.shape[3] < LANES:
         return choose_disparity_twin(x, weight, bias, similarity, hypotheses, stride)
-    disparity, confidence = (torch.empty(1, 1, *x.shape[2:]) for _ in range(2))
+    disparity, confidence = (empty_tensor(1, 1, *x.shape[2:]) for _ in range(2))
     planar = (maps[0].contiguous().numpy() for maps in (similarity, hypotheses))
     out = disparity[0, 0].numpy(), confidence[0, 0].numpy()
     _choose_disparity(pixels(x), as_matrix(weight, bias), *planar, np.float32(stride), *out)
@@ -69,7 +70,7 @@ def convex_double(
     """
     if not runs_compiled(x) or x.shape[3] < LANES:
         return convex_double_twin(disparity, x, weight, bias)
-    out, matrix = torch.empty(1, 1, 2 * x.shape[2], 2 * x.shape[3]), as_matrix(weight, bias)
+    out, matrix = empty_tensor(1, 1, 2 * x.shape[2], 2 * x.shape[3]), as_matrix(weight, bias)
     _convex_double(
         F.pad(disparity, (1,) * 4, "replicate")[0, 0].contiguous().numpy(),
         pixels(x),
@@ -108,8 +109,9 @@ def _predict(
 ) -> None:
     """The 1×1 convolution of `count` pixels from (`left`, `y`) on, into `run`, (RUN, M)."""
     (_, width, channels), outputs = x.shape, matrix.shape[1]
-    rows = (x, (y * width + left) * channels, channels, channels)
-    multiply(rows, count, (matrix, 0, outputs), (run, 0, outputs, LANES), None)
+    rows = (x, (y * width + left) * channels, channels, channels, None)
+    ahead = span(x, rows[1] + 2 * RUN * channels, RUN * channels, RUN * channels * outputs)
+    multiply(rows, count, (matrix, 0, outputs), (run, 0, outputs, LANES), None, (ahead,))
 
 
 @inline

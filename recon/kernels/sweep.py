@@ -12,6 +12,7 @@ from recon.kernels import simd
 from recon.kernels.has_triton import runs_triton
 from recon.kernels.jit import address_table, inline, kernel, pixels, runs_compiled
 from recon.kernels.simd import LANES, LINE
+from recon.memory import empty_tensor
 
 AHEAD = 2 * LANES  # How many pixels further along a row memory is fetched.
 UNSEEN = -2.0  # The similarity of a sample that leaves its image.
@@ -43,7 +44,7 @@ def sweep(
     ):
         return sweep_twin(reference, sources, warps, hypotheses)
     arrays = [pixels(source) for source in sources]
-    out = torch.empty(1, 3, *hypotheses.shape[1:])
+    out = empty_tensor(1, 3, *hypotheses.shape[1:])
     inputs = (x[0].contiguous().numpy() for x in (warps, hypotheses))
     _sweep(pixels(reference), address_table(arrays), *inputs, out[0].numpy())
     return out

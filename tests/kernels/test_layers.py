@@ -1,5 +1,6 @@
 """The compiled forms of the layers that networks share, against their twins."""
 
+import numba
 import pytest
 import torch
 from torch import nn
@@ -19,7 +20,7 @@ def seeded_inference():
         yield
 
 
-@pytest.mark.parametrize("size", [(1, 1), (5, 9), (13, 70), (33, 18), (1, 4, 4), (19, 11, 14)])
+@pytest.mark.parametrize("size", [(1, 1), (5, 9), (13, 70), (33, 18), (1, 4, 4), (7, 21, 44)])
 @pytest.mark.parametrize(("inputs", "outputs"), [(3, 8), (16, 24), (20, 40)])
 @pytest.mark.parametrize("relu", [False, True])
 def test_convolution(size, inputs, outputs, relu):
@@ -30,7 +31,7 @@ def test_convolution(size, inputs, outputs, relu):
         assert_close(convolve(*arguments), convolve_twin(*arguments), atol=2e-4, rtol=0)
 
 
-@pytest.mark.parametrize("size", [(2, 3), (12, 13), (17, 41), (31, 18), (3, 27, 36)])
+@pytest.mark.parametrize("size", [(2, 3), (12, 13), (17, 41), (61, 58), (3, 27, 36)])
 @pytest.mark.parametrize("dilation", [2, 3])
 def test_dilated_convolution(size, dilation):
     x, weight = torch.randn(1, 16, *size), torch.randn(16, 16, *[3] * len(size)) / 10
@@ -38,13 +39,22 @@ def test_dilated_convolution(size, dilation):
     assert_close(convolve(*arguments), convolve_twin(*arguments), atol=2e-4, rtol=0)
 
 
-@pytest.mark.parametrize("size", [(2, 2), (11, 9), (26, 12), (34, 71)])
+@pytest.mark.parametrize("size", [(2, 2), (11, 9), (26, 12), (64, 71)])
 @pytest.mark.parametrize(("inputs", "outputs"), [(3, 32), (4, 24), (24, 8)])
 @pytest.mark.parametrize("side", [4, 6])
 def test_halving_convolution(size, inputs, outputs, side):
     x, weight = torch.randn(1, inputs, *size), torch.randn(outputs, inputs, side, side) / 10
     arguments = x, weight, torch.randn(outputs), True, None, 2
     assert_close(convolve(*arguments), convolve_twin(*arguments), atol=2e-4, rtol=0)
+
+
+def test_convolution_gives_the_same_bits_however_its_work_is_shared(monkeypatch):
+    arguments = torch.randn(1, 8, 5, 20, 40), torch.randn(16, 8, 3, 3, 3), torch.randn(16)
+    results = []
+    for shares in (1, 7, 64):
+        monkeypatch.setattr(numba, "get_num_threads", lambda shares=shares: shares)
+        results.append(convolve(*arguments))
+    assert all(torch.equal(results[0], other) for other in results[1:])
 
 
 @pytest.mark.parametrize("size", [(2, 2), (7, 33), (4, 208), (4, 5, 16), (3, 2, 27)])
