@@ -11,7 +11,7 @@ import statistics
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -135,22 +135,23 @@ def use_two_threads() -> None:
 
 
 class Benchmark:
-    PARTS = "view", "peer", "start_up", "scores", "checks", "scan", "profile"
+    PARTS = "view", "scan", "peer", "scores", "checks", "profile"
 
     def __init__(self, data: Path, checkout: Path | None) -> None:
         self.data, self.checkout, self.targets = data, checkout, Targets()
         self.on_cpu: dict[str, Future[Any]] = {}
 
-    def run(self, parts: list[str]) -> None:
-        """The CPU's results are made meanwhile, in other processes that end before `scan`."""
+    def run(self, parts: Sequence[str]) -> None:
+        """`view` and `scan` have the machine to themselves. Then the CPU's results are begun."""
         jobs = (SCORES if "scores" in parts else {}) | (CHECKS if "checks" in parts else {})
-        spawn = multiprocessing.get_context("spawn")
+        spawn, began = multiprocessing.get_context("spawn"), time.perf_counter()
         with ProcessPoolExecutor(len(jobs) or 1, spawn, use_two_threads) as pool:
-            self.on_cpu = {name: pool.submit(job, self.data, "cpu") for name, job in jobs.items()}
-            began = time.perf_counter()
-            for part in (part for part in self.PARTS if part in parts):
-                print(f"== {part}, after {time.perf_counter() - began:.0f} s", flush=True)
-                self.attempt(getattr(self, part))
+            for part in self.PARTS:
+                if part in parts:
+                    print(f"== {part}, after {time.perf_counter() - began:.0f} s", flush=True)
+                    self.attempt(getattr(self, part))
+                if part == "scan":
+                    self.on_cpu = {x: pool.submit(job, self.data, "cpu") for x, job in jobs.items()}
 
     def attempt(self, function: Callable[..., None], *arguments: object) -> None:
         try:
@@ -172,6 +173,15 @@ class Benchmark:
         self.targets.at_most("ms a view", self.view_ms, VIEW_MS)
         print(f"  {torch.cuda.max_memory_reserved() / 1e9:.2f} GB of GPU memory")
 
+    def scan(self) -> None:
+        """Start-up is a small scene, which compiles or loads every kernel."""
+        self.reconstruct("fountain-5")
+        self.targets.at_most(
+            "scan10: seconds after start-up", self.reconstruct("scan10"), SCAN_SECONDS
+        )
+        print("  Again, with cuDNN's plans for its shapes at hand:")
+        self.reconstruct("scan10")
+
     def peer(self) -> None:
         """Their code computes all five images' features for each view."""
         if not self.checkout:
@@ -185,10 +195,6 @@ class Benchmark:
             torch.backends.cudnn.benchmark = False
         print(f"  the authors' CasMVSNet: {theirs:.1f} ms a view")
         self.targets.at_least("times the authors' speed", theirs / self.view_ms, SPEED_UP)
-
-    def start_up(self) -> None:
-        """A small scene compiles or loads every kernel."""
-        self.reconstruct("fountain-5")
 
     def scores(self) -> None:
         own = {name: job(self.data, GPU) for name, job in SCORES.items()}
@@ -207,13 +213,6 @@ class Benchmark:
 
         for name in CHECKS:
             self.attempt(check, name)
-
-    def scan(self) -> None:
-        self.targets.at_most(
-            "scan10: seconds after start-up", self.reconstruct("scan10"), SCAN_SECONDS
-        )
-        print("  Again, with cuDNN's plans for its shapes at hand:")
-        self.reconstruct("scan10")
 
     def profile(self) -> None:
         """Last, since the profiler slows every later launch."""
@@ -238,9 +237,8 @@ def main() -> None:
         return
     tune_process()
     print(f"{torch.cuda.get_device_name()}, {numba.get_num_threads()} cores, {torch.__version__}")
-    parts = options.only or list(Benchmark.PARTS)
     benchmark = Benchmark(options.data, options.peer)
-    benchmark.run(parts + ["start_up"] * ("scan" in parts))
+    benchmark.run(options.only or Benchmark.PARTS)
     benchmark.targets.finish()
 
 
