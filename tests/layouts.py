@@ -96,3 +96,12 @@ def through_lens(wide, camera, k):
         pixels, camera.intrinsics, np.array([k, 0, 0, 0]), P=wide.camera.intrinsics
     )
     return cv2.remap(wide.image, where.reshape(*camera.size, 2), None, cv2.INTER_CUBIC)
+
+
+def write_pairs(path, pairs):
+    """MVSNet's pair.txt, from each view's sources."""
+    lines = [str(len(pairs))]
+    for view, sources in pairs.items():
+        scored = (f"{source} {len(sources) - rank}" for rank, source in enumerate(sources))
+        lines += [str(view), " ".join([str(len(sources)), *scored])]
+    path.write_text("\n".join(lines) + "\n")

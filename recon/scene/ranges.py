@@ -14,7 +14,7 @@ OUTLIERS = 0.001  # The share of measured depths at each end that a range may le
 TOLERATED = 0.003  # The share that a range from a file may cut off before it is widened.
 DEEPEST = 1000  # Far over near. Beyond it, depth is as good as infinite.
 SLACK = 2  # A file's limit counts only within this factor of what was measured.
-REACH = 0.15  # How much farther a thing that thumbnails miss may shift, in long sides of the image.
+REACH = 0.3  # How much farther a thing that thumbnails miss may shift, in long sides of the image.
 
 
 def overlap_range(camera: Camera, sources: Sequence[Camera]) -> Range:

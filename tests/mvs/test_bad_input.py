@@ -91,13 +91,19 @@ def test_intrinsics_that_cannot_be_fitted_are_named_and_leave_no_cloud(cli, scen
     assert not (scene.parent / "run/cloud.ply").exists()
 
 
-def test_a_failed_fusion_keeps_the_cloud(cli, scene):
+def test_a_failed_fusion_keeps_the_cloud_and_its_masks(cli, scene):
     cli("mvs", scene, "--out", "run", "--stages", 2)
-    cloud = (scene.parent / "run/cloud.ply").read_bytes()
+
+    def files():
+        return {x: x.read_bytes() for x in (scene.parent / "run").rglob("*.*") if x.is_file()}
+
+    before, mask = files(), scene.parent / "run/masks/00000002.png"
     result = cli("fuse", "run", "--max-reprojection", 1e-4)
-    assert result.status == 1 and "too strict" in result.err
-    assert (scene.parent / "run/cloud.ply").read_bytes() == cloud
+    assert result.status == 1 and "too strict" in result.err and files() == before
+    assert cli("fuse", "run", "--preset", "paper", "--spacing", 99).status == 2
+    assert files() == before
     assert cli("fuse", "run", "--preset", "paper").status == 0
+    assert mask.read_bytes() != before[mask] and files().keys() == before.keys()
     assert "no run.json" in cli("fuse", scene).err
 
 
@@ -121,6 +127,15 @@ def test_a_missing_library_is_named_and_depth_maps_do_without(cli, scene, monkey
     assert not (scene.parent / "run/depth_est").exists()
     assert cli("mvs", scene, "--out", "run", "--no-cloud", "--stages", 1).status == 0
     assert len(list((scene.parent / "run/depth_est").iterdir())) == 5
+
+
+def test_from_within_the_scene_the_result_goes_beside_it(cli, scene, monkeypatch):
+    before = sorted(scene.rglob("*"))
+    for place, name in ((scene, "."), (scene / "images", "..")):
+        monkeypatch.chdir(place)
+        assert cli("mvs", name, "--no-cloud", "--stages", 1).status == 0
+    assert (scene.parent / "out" / scene.name / "run.json").exists()
+    assert sorted(scene.rglob("*")) == before
 
 
 def test_two_scenes_of_one_name_do_not_replace_each_other(cli, scene):

@@ -6,6 +6,7 @@ from recon.formats import mvsnet
 from recon.scene.layouts import read_scene
 from recon.scene.mvsnet import depth_range
 from tests.generated import save, still_life
+from tests.layouts import write_pairs
 
 
 @pytest.mark.parametrize(
@@ -43,7 +44,7 @@ def test_files_as_people_save_them(tmp_path, resave):
     path.write_bytes(resave(path.read_text()).encode())
     np.testing.assert_equal(mvsnet.read_camera_file(path), camera)
     pairs = {0: [7, 3], 3: [], 7: [0]}
-    mvsnet.write_pairs(path, pairs)
+    write_pairs(path, pairs)
     path.write_bytes(resave(path.read_text()).encode())
     assert mvsnet.read_pairs(path) == pairs
 
@@ -59,7 +60,7 @@ def test_a_broken_pair_file_is_named(tmp_path, text):
 
 def test_folder_names_letter_case_and_spare_files(tmp_path):
     save(tmp_path, still_life())
-    mvsnet.write_pairs(tmp_path / "Pair.TXT", {n: [(n + 1) % 5] for n in range(5)})
+    write_pairs(tmp_path / "Pair.TXT", {n: [(n + 1) % 5] for n in range(5)})
     cameras, images = (tmp_path / "cams").rename(tmp_path / "cams_1"), tmp_path / "images"
     (cameras / "00000063_cam.txt").write_bytes((cameras / "00000000_cam.txt").read_bytes())
     (images / "00000002.png").rename(images / "00000002.PNG")

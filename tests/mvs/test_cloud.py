@@ -1,0 +1,51 @@
+"""Fusion on many threads, and without torch."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from recon import InputError, MvsSettings, reconstruct
+from recon.fusion.merging import CloudBuilder
+from recon.fusion.settings import FusionSettings
+from recon.mvs import cloud
+from recon.mvs.run_folder import RunFolder
+from recon.progress import silent
+from tests.generated import save, still_life
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fusion")
+    scene = save(folder / "scene", still_life())
+    return RunFolder(reconstruct(scene, folder / "run", MvsSettings(stages=2, cloud=False)).folder)
+
+
+@pytest.mark.parametrize("cores", [1, 16])
+def test_threads_give_the_cloud_of_one_view_after_another(run, monkeypatch, cores):
+    monkeypatch.setattr(cloud, "CORES", cores)
+    record, settings = run.read_record(), FusionSettings()
+    builder = CloudBuilder(settings.max_depth_error)
+    for view, confident, depth in cloud.filtered_views(run, record, settings):
+        builder.add(depth, run.read_map("images", view), confident.camera)
+    fused, _ = cloud.fused_cloud(run, record, settings, silent)
+    np.testing.assert_equal(vars(fused), vars(builder.cloud()))
+
+
+def test_a_view_that_fails_leaves_no_other_waiting(run, monkeypatch):
+    read = RunFolder.read_map
+
+    def failing(self, kind, view):
+        if (kind, view.id) == ("images", 1):
+            raise InputError("unreadable")
+        return read(self, kind, view)
+
+    monkeypatch.setattr(RunFolder, "read_map", failing)
+    with pytest.raises(InputError, match="unreadable"):
+        cloud.fused_cloud(run, run.read_record(), FusionSettings(), silent)
+
+
+def test_fusing_loads_no_torch(run):
+    script = "import sys, recon; recon.fuse(sys.argv[1]); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script, run.path], check=True)
