@@ -129,7 +129,7 @@ def _multiply_group(
 
 
 @inline
-def span(array: np.ndarray, at: int, length: int, products: int) -> tuple[int, int]:
+def span(array: np.ndarray, at: int, length: int, products: int) -> tuple[Any, Any]:
     """`length` elements from `at` on, to be fetched evenly during so many `products` of numbers.
 
     A burst of fetches would stall the processor. Any offset is safe.

@@ -46,6 +46,23 @@ def blend(array: np.ndarray, first: int, second: int, share: float) -> Any:
 
 
 @inline
+def store_corners(corners: np.ndarray, at: int, u: Any, v: Any, z: Any, size: Any) -> Any:
+    """Store the rows, then the columns, of the pixels above and left of a vector of places.
+
+    Returns 1 where a place is before the camera and inside an image of that `size`, else 0 with
+    the first pixel standing in; and how far across and down from its pixel each lies.
+    """
+    seen = simd.where_less(simd.where_less(u, 0, 1), 1 - simd.where_less(v, 0, 1), 1)
+    seen = simd.where_less(1e-6, z, seen)
+    seen = simd.where_less(u, size[1] - 1, simd.where_less(v, size[0] - 1, seen))
+    u, v = simd.where_less(0, seen, u), simd.where_less(0, seen, v)
+    column, row = simd.floor(u), simd.floor(v)
+    simd.store_whole(corners, at, row)
+    simd.store_whole(corners, at + LANES, column)
+    return seen, u - column, v - row
+
+
+@inline
 def shifted_row(image: np.ndarray, y: int, tap: int, out: np.ndarray) -> None:
     """Fill `out` with row `y` of `maps.neighbours(image)[tap]`, for an (H, W) image."""
     height, width = image.shape

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from recon.kernels import simd
 from recon.kernels.has_triton import runs_triton
 from recon.kernels.jit import address_table, inline, kernel, pixels, runs_compiled
+from recon.kernels.rows import store_corners
 from recon.kernels.simd import LANES, LINE
 from recon.memory import empty_tensor
 
@@ -110,14 +111,7 @@ def _locate(
         disparity = simd.load(disparities, d * LANES, LANES)
         z = start[2] + disparity * slope[2]
         u, v = (start[0] + disparity * slope[0]) / z, (start[1] + disparity * slope[1]) / z
-        seen = simd.where_less(simd.where_less(u, 0, 1), 1 - simd.where_less(v, 0, 1), 1)
-        seen = simd.where_less(1e-6, z, seen)
-        seen = simd.where_less(u, size[1] - 1, simd.where_less(v, size[0] - 1, seen))
-        u, v = simd.where_less(0, seen, u), simd.where_less(0, seen, v)
-        j, i = simd.floor(u), simd.floor(v)
-        simd.store_whole(cells, 2 * d * LANES, i)
-        simd.store_whole(cells, (2 * d + 1) * LANES, j)
-        across, down = u - j, v - i
+        seen, across, down = store_corners(cells, 2 * d * LANES, u, v, z, size)
         both = across * down
         values = 1 - across - (down - both), across - both, down - both, both, seen
         for k in range(5):
