@@ -197,6 +197,16 @@ def test_points_are_seen_past_edges_and_the_truth_leaves_them_out():
     assert ((truth > 25) & (exact < 11)).sum() == 0 and (truth > 0).sum() > 2 * (sparse > 0).sum()
 
 
+def test_the_sky_over_a_road_is_taught_as_far_and_not_scored(textures, monkeypatch):
+    road = random_road(np.random.default_rng(1), textures)
+    road = replace(road, camera=road.camera.resized((64, 304)))
+    monkeypatch.setattr(generated, "random_road", lambda *_: road)
+    frame = next(generated.road_frames(np.random.default_rng(0), textures, [1]))
+    sky = render(road.world, road.camera).depth == 0
+    assert sky.any() and (frame.exact[sky] == generated.FARTHEST_ON_ROAD).all()
+    assert not frame.truth[0][sky[0]].any()
+
+
 def test_culling_changes_nothing(textures, monkeypatch):
     road = random_road(np.random.default_rng(1), textures)
     camera = road.camera.resized((64, 304))

@@ -66,6 +66,7 @@ def road_frames(
     view, scanner = render(road.world, road.camera, cuda=cuda), Scanner(road, rng)
     view.depth[view.depth > FARTHEST_ON_ROAD] = 0
     neighbours = scanner.neighbours()
+    exact = np.where(view.depth > 0, view.depth, FARTHEST_ON_ROAD)  # Unlearned, sky drifts near.
     for step in steps:
         scan = scanner.scan()
         sparse = project_scan(scan.points, view.camera)
@@ -74,7 +75,7 @@ def road_frames(
             sparse = _scattered(truth, rng, 5)
         elif step > 1:
             sparse = project_scan(scan.points[scan.rings % step == rng.integers(step)], view.camera)
-        yield Frame(view.image, sparse, truth, view.depth)
+        yield Frame(view.image, sparse, truth, exact)
 
 
 def indoor_frames(

@@ -34,7 +34,8 @@ def completion_loss(
     image, sparse, truth, exact = varied(batch)
     *early, final = network(image, sparse)
     nearness = _nearness((sparse > 0).float())
-    on_truth, on_exact = (_summing_to_one(nearness * (target > 0)) for target in (truth, exact))
+    on_truth = _summing_to_one(nearness * (truth > 0))
+    on_exact = _summing_to_one(nearness.sqrt() * (exact > 0))
 
     def mean(values: torch.Tensor, weight: torch.Tensor = on_truth) -> torch.Tensor:
         return (values * weight).sum((1, 2, 3))
