@@ -19,6 +19,7 @@ from recon.scene.scene import View
 from recon.workers import MAX_WORKERS, frame_workers
 
 WORKING_BYTES = 1.6e9  # For the views that are matched side by side.
+SMALL_PIXELS = 100_000  # Features of such images are not worth a search for the best order.
 GPU_AHEAD = min(12, max(4, CORES))  # Views: a GPU matches one in a third of the time to decode it.
 
 
@@ -69,7 +70,9 @@ def match_views(
 
     by_view = {search.view: search for search in searches}
     steps, tiled = list[list[Picture]](), list[list[Picture]]()
-    for number in matching_order({search.view: search.sources for search in searches}):
+    largest = max((math.prod(camera.size) for camera in cameras.values()), default=1)
+    is_tight = model.device.type == "cpu" and largest > SMALL_PIXELS
+    for number in matching_order({search.view: search.sources for search in searches}, is_tight):
         step = pictures(by_view[number])
         (tiled if any(needs_tiles(cameras[n]) for n, _ in step) else steps).append(step)
 
@@ -88,7 +91,6 @@ def match_views(
             maps = model.match(reference, sources, near, far)
         return Matched(number, cameras[number], held[0].image, maps)
 
-    largest = max((math.prod(camera.size) for camera in cameras.values()), default=1)
     if model.device.type == "cpu":
         workers, cache = max(1, min(len(steps), side_by_side(model, largest))), FeatureCache(steps)
     else:

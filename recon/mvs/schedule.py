@@ -16,10 +16,11 @@ SEARCH_STEPS = 3000  # Small scenes try every first view; large ones, a few.
 Picture = tuple[int, int]  # A view's number, and the quarter turns given to its image.
 
 
-def matching_order(sources: Mapping[int, Sequence[int]]) -> list[int]:
+def matching_order(sources: Mapping[int, Sequence[int]], thorough: bool = True) -> list[int]:
     """The references, ordered so that few images' features are needed at any one time."""
     starts = list(sources)[:: len(sources) ** 2 // SEARCH_STEPS + 1]
-    return min((_greedy_order(sources, start) for start in starts), default=(0, []))[1]
+    orders = (_greedy_order(sources, start) for start in (starts if thorough else starts[:1]))
+    return min(orders, default=(0, []))[1]
 
 
 def _greedy_order(sources: Mapping[int, Sequence[int]], start: int) -> tuple[int, list[int]]:

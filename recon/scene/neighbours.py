@@ -80,8 +80,8 @@ class Rig:
         u, v, z = np.moveaxis(rays @ self.matrices[among].mT, -1, 0)
         width, height = self.sizes[among].T[..., None]
         seen = (z > 0) & (u >= 0) & (v >= 0) & (u < width * z) & (v < height * z)
-        own_length, lengths = (np.linalg.norm(x, axis=-1).clip(1e-300) for x in (own, rays))
-        angles = np.arccos(((own * rays).sum(-1) / own_length / lengths).clip(-1, 1))
+        own_length, lengths = (np.sqrt(_dot(x, x)).clip(1e-300) for x in (own, rays))
+        angles = np.arccos((_dot(own, rays) / own_length / lengths).clip(-1, 1))
         shifts = angles * camera.intrinsics[0, 0] / max(camera.size)
         angles = np.degrees(angles)
         usable = seen & (shifts > MIN_PARALLAX) & (angles < WIDEST_ANGLE)
@@ -106,6 +106,10 @@ class Rig:
             if len(varied) == MAX_NEIGHBOURS:
                 break
         return varied + twins
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i", a, b)
 
 
 def choose_neighbours(views: Mapping[int, View]) -> dict[int, View]:

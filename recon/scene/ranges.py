@@ -24,7 +24,8 @@ def overlap_range(camera: Camera, sources: Sequence[Camera]) -> Range:
     points, shares = frustum_points(camera, depths), []
     for source in sources:
         pixels, z = source.project(points)
-        seen = (z > 0) & ((pixels >= 0) & (pixels < source.size[::-1])).all(1)
+        (x, y), (height, width) = pixels.T, source.size
+        seen = (z > 0) & (x >= 0) & (y >= 0) & (x < width) & (y < height)
         shares.append(seen.reshape(len(depths), -1).mean(1))
     best = np.max(shares, 0)
     shared = np.flatnonzero(best >= 0.3 * best.max())
