@@ -1,34 +1,38 @@
-"""Depth and probability maps for the views of a scene."""
+"""Depth and probability maps for the views of a scene, in one pass over them or two."""
 
 import functools
-import hashlib
-from collections.abc import Generator, Mapping, Sequence
+import math
+from collections.abc import Generator, Sequence
 from contextlib import chdir, closing
 from pathlib import Path
 
 import numpy as np
+import torch
 
-from recon.background import write_behind
+from recon.background import CORES, write_behind
 from recon.cluster import Cluster
 from recon.errors import InputError, RunError
-from recon.formats.files import read_bytes
 from recon.formats.images import resize_image
+from recon.formats.weights import Weights
+from recon.memory import reused_memory
 from recon.mvs.blank import usable_confidence
-from recon.mvs.matching import Matched, Search, match_views
+from recon.mvs.matching import WORKING_BYTES, Matched, Search, match_views
 from recon.mvs.models.base import DepthModel
 from recon.mvs.models.loading import load_model
+from recon.mvs.refinement import BYTES_A_PIXEL, SecondPass, first_pass
 from recon.mvs.run_folder import RunFolder, ViewRecord
 from recon.mvs.schedule import matching_order
 from recon.mvs.settings import MvsSettings
-from recon.progress import Progress, silent
+from recon.progress import Progress
 from recon.runtime import inference
-from recon.scene.camera import Camera
-from recon.scene.scene import Scene, View
+from recon.scene.scene import Scene
+from recon.workers import frame_workers
 
 MAX_WORKING_MEGAPIXELS = 64
-METHOD_REVISION = 1  # Raise it when the same input comes to give other maps.
 PREVIEW_SIZE = 256
 VIEWS_A_TASK = 16
+
+Counts = Generator[int, None, None]  # How many more views are written.
 
 
 def check_working_size(scene: Scene, max_size: int) -> None:
@@ -41,28 +45,7 @@ def check_working_size(scene: Scene, max_size: int) -> None:
             )
 
 
-def plan_views(scene: Scene, model: DepthModel, settings: MvsSettings) -> list[ViewRecord]:
-    """The records of a surveyed scene's views."""
-    cameras = {n: model.working_camera(v.camera, settings.max_size) for n, v in scene.views.items()}
-    hashes = {number: _view_hash(view, cameras[number]) for number, view in scene.views.items()}
-    network = model.weights.sha256, model.name, settings.stages, settings.save_stages
-    records = []
-    for number, view in scene.views.items():
-        assert view.depth_range is not None
-        near, far = map(float, view.depth_range)
-        sources = view.sources[: settings.sources]
-        inputs = [hashes[other] for other in (number, *sources)]
-        stamp = hashlib.sha256(repr((METHOD_REVISION, network, inputs, near, far)).encode())
-        source, size = str(view.image.absolute()), cameras[number].size
-        records.append(
-            ViewRecord(
-                number, source, size, (near, far), view.neighbours, stamp.hexdigest(), sources
-            )
-        )
-    return records
-
-
-def write_depth_maps(
+def match_all(
     scene: Scene,
     views: Sequence[ViewRecord],
     model: DepthModel,
@@ -71,28 +54,58 @@ def write_depth_maps(
     progress: Progress,
     cluster: Cluster | None = None,
 ) -> None:
-    """Compute those of `views` that `run` lacks."""
-    missing = {view.id: view for view in views if not run.is_done(view)}
+    """The first pass, of the views that `run` lacks and of those that their second pass needs."""
+    unfinished = [view for view in views if not run.is_done(view)]
+    wanted = {view.id for view in unfinished}
+    wanted.update(n for view in unfinished if view.has_second_pass for n in view.matched_with)
+    missing = [view for view in views if view.id in wanted and not run.has_first_pass(view)]
     if cluster:
-        # Views that share sources go to one worker, so that it computes their features once.
-        order = matching_order({n: view.matched_with for n, view in missing.items()})
-        count = max(cluster.workers, len(order) // VIEWS_A_TASK)
-        parts = [[missing[n] for n in part] for part in np.array_split(order, count) if len(part)]
         task = functools.partial(
-            _write_part, Path.cwd(), scene, model.weights.sha256, settings, run
+            _match_part, Path.cwd(), scene, model.weights.sha256, settings, run
         )
-        counts = cluster.map(task, parts, uses_network=True)
+        counts = cluster.map(task, _parts(missing, cluster), uses_network=True)
     else:
-        counts = _write_views(scene, missing, model, settings, run)
-    done = len(views) - len(missing)
-    progress("Depth maps", done, len(views))
+        counts = _match(scene, missing, model, settings, run)
+    _report("Depth maps", counts, len(views) - len(missing), len(views), progress)
+
+
+def refine_all(
+    views: Sequence[ViewRecord],
+    second_pass: SecondPass,
+    run: RunFolder,
+    progress: Progress,
+    cluster: Cluster | None = None,
+) -> None:
+    """The second pass, of the views that `run` lacks."""
+    missing = [view for view in views if not run.is_done(view)]
+    if cluster:
+        task = functools.partial(
+            _refine_part, views, second_pass.weights, RunFolder(run.path.absolute())
+        )
+        counts = cluster.map(task, _parts(missing, cluster))
+    else:
+        counts = _refine(views, missing, second_pass, run)
+    _report("Refinement", counts, len(views) - len(missing), len(views), progress)
+    run.remove_first_pass(views)
+
+
+def _report(name: str, counts: Counts, done: int, total: int, progress: Progress) -> None:
+    progress(name, done, total)
     with closing(counts):
         for count in counts:
             done += count
-            progress("Depth maps", done, len(views))
+            progress(name, done, total)
 
 
-def _write_part(
+def _parts(views: Sequence[ViewRecord], cluster: Cluster) -> list[list[ViewRecord]]:
+    """Views that share sources go to one worker, so that it computes their features once."""
+    by_number = {view.id: view for view in views}
+    order = matching_order({view.id: view.matched_with for view in views})
+    count = max(cluster.workers, len(order) // VIEWS_A_TASK)
+    return [[by_number[n] for n in part] for part in np.array_split(order, count) if len(part)]
+
+
+def _match_part(
     folder: Path,
     scene: Scene,
     weights_hash: str,
@@ -105,28 +118,41 @@ def _write_part(
         model = load_model(settings)
         if model.weights.sha256 != weights_hash:
             raise RunError(f"A worker has other weights in {model.weights.path}. Update it.")
-        write_depth_maps(scene, views, model, settings, run, silent)
-    return len(views)
+        missing = [view for view in views if not run.has_first_pass(view)]
+        return len(views) - len(missing) + sum(_match(scene, missing, model, settings, run))
 
 
-def _write_views(
+def _refine_part(
+    views: Sequence[ViewRecord], weights: Weights, run: RunFolder, chosen: Sequence[ViewRecord]
+) -> int:
+    return sum(_refine(views, chosen, SecondPass(weights), run))
+
+
+def _match(
     scene: Scene,
-    missing: Mapping[int, ViewRecord],
+    missing: Sequence[ViewRecord],
     model: DepthModel,
     settings: MvsSettings,
     run: RunFolder,
-) -> Generator[int, None, None]:
-    """Yields 1 after each view."""
-    searches = [Search(view.id, view.matched_with, *view.depth_range) for view in missing.values()]
+) -> Counts:
+    searches = [Search(view.id, view.matched_with, *view.depth_range) for view in missing]
+    records = {view.id: view for view in missing}
 
     def write(matched: Matched) -> None:
-        number, camera, image, (depth, _, stages) = matched
-        maps = {"depth_est": depth, "confidence": usable_confidence(scene.views[number], matched)}
+        number, camera, image, (depth, confidence, stages) = matched
+        view = records[number]
+        if view.has_second_pass:
+            run.write_first_pass(view, first_pass(image, depth, confidence))
+            if run.is_done(view):
+                return
+        maps = {"confidence": usable_confidence(scene.views[number], matched)}
+        if not view.has_second_pass:
+            maps["depth_est"] = depth
         if settings.save_stages:
             maps |= {f"depth_stages/{stage}": values for stage, values in enumerate(stages, 1)}
         small = camera.limited_to(PREVIEW_SIZE).size
         previews = np.stack([resize_image(values, small) for values in stages])
-        run.write_view(missing[number], camera, image, maps, previews)
+        run.write_view(view, camera, image, maps, previews)
 
     with inference(), write_behind() as submit:
         for matched in match_views(scene.views, searches, model, settings.max_size):
@@ -134,9 +160,24 @@ def _write_views(
             yield 1
 
 
-def _view_hash(view: View, camera: Camera) -> str:
-    digest = hashlib.sha256(read_bytes(view.image))
-    digest.update(read_bytes(view.mask) if view.mask else b"")
-    digest.update(np.r_[camera.intrinsics.ravel(), camera.extrinsics.ravel(), camera.size].data)
-    digest.update(repr(view.lens).encode())
-    return digest.hexdigest()
+def _refine(
+    views: Sequence[ViewRecord],
+    missing: Sequence[ViewRecord],
+    second_pass: SecondPass,
+    run: RunFolder,
+) -> Counts:
+    records = {view.id: view for view in views}
+    camera = functools.cache(run.read_camera)
+    largest = max(math.prod(view.size) for view in views)
+    workers = int(np.clip(WORKING_BYTES // (BYTES_A_PIXEL * largest), 1, CORES))
+
+    def refine(view: ViewRecord) -> int:
+        used = [records[number] for number in (view.id, *view.matched_with)]
+        maps, cameras = [*map(run.read_first_pass, used)], [*map(camera, used)]
+        with turn_to_run:
+            depth = second_pass(maps, cameras)
+        run.write_refined(view, depth)
+        return 1
+
+    with reused_memory(), frame_workers(torch.device("cpu"), workers) as (pool, turn_to_run):
+        yield from pool.map(refine, missing)

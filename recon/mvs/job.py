@@ -54,18 +54,23 @@ def reconstruct(
     with _timed(seconds, "setup"):
         layout = find_sources(scene, settings.layout)[0].layout
         run = RunFolder(out) if out else _default_run(scene)
-        run.check_free_for(scene, settings.masks, settings.lidar, settings.weights)
+        run.check_free_for(
+            scene, settings.masks, settings.lidar, settings.weights, settings.refiner
+        )
         if settings.lidar and not Path(settings.lidar).exists():
             raise InputError(f"{settings.lidar} is missing. Check the path given to --lidar.")
         # Loading torch keeps one core busy for over a second, so the others read meanwhile.
         # Cameras that must be solved wait until all else is known to be in order.
         read = functools.partial(_read, scene, settings, run, progress)
         reading = read if layout == BARE else begin(read)
-        from recon.mvs.depth import check_working_size, plan_views, write_depth_maps
+        from recon.mvs.depth import check_working_size, match_all, refine_all
         from recon.mvs.models.loading import load_model
+        from recon.mvs.refinement import load_second_pass
+        from recon.mvs.stamps import plan_views
         from recon.mvs.survey import survey
 
         model = load_model(settings)
+        second_pass = load_second_pass(model, settings)
         if settings.ray:
             check_ray(settings.ray)
         if settings.cloud:
@@ -76,7 +81,7 @@ def reconstruct(
             check_working_size(capture, settings.max_size)
         with _timed(seconds, "survey"):
             capture = survey(capture, settings, progress, model, thumbnails)
-            views = plan_views(capture, model, settings)
+            views = plan_views(capture, model, second_pass, settings)
         thumbnails.clear()
         _announce(capture)
         completion = None
@@ -84,12 +89,14 @@ def reconstruct(
             from recon.mvs.completion import CompletionStep
 
             completion = CompletionStep(capture, views, settings)
-        weights = model.weights
+        weights = {"file": model.weights.path.name, "sha256": model.weights.sha256}
+        if second_pass:
+            weights["refiner_sha256"] = second_pass.weights.sha256
         record = RunRecord(
             scene=str(scene.resolve()),
             layout=capture.layout,
             settings={name: x for name, x in asdict(settings).items() if name != "fusion"},
-            weights={"file": weights.path.name, "sha256": weights.sha256, "model": model.name},
+            weights={**weights, "model": model.name},
             views=views,
             skipped=list(capture.skipped),
             notes=list(capture.notes),
@@ -98,7 +105,10 @@ def reconstruct(
         with ray_cluster(settings.ray, settings.device) as cluster:
             run.start(record)
             with _timed(seconds, "depth"):
-                write_depth_maps(capture, views, model, settings, run, progress, cluster)
+                match_all(capture, views, model, settings, run, progress, cluster)
+            if second_pass:
+                with _timed(seconds, "refinement"):
+                    refine_all(views, second_pass, run, progress, cluster)
             if completion:
                 with _timed(seconds, "completion"):
                     record = completion.write(run, record, progress)

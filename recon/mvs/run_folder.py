@@ -3,8 +3,8 @@
 import json
 import logging
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,7 @@ VIEW_FILES = {
     "previews": ".npy",
     "masks": ".png",
     "stamps": ".txt",
+    "first_pass": ".npy",  # Only until the second pass has ended.
     **{f"depth_stages/{stage}": ".pfm" for stage in range(1, 5)},
     **dict.fromkeys(COMPLETED_MAPS, ".pfm"),
 }
@@ -58,6 +59,11 @@ class ViewRecord:
     neighbours: tuple[int, ...]  # The views that fusion checks it with.
     stamp: str  # A hash of all that its maps depend on.
     matched_with: tuple[int, ...] = ()
+    first_stamp: str = ""  # The same for its first pass, if there is a second.
+
+    @property
+    def has_second_pass(self) -> bool:
+        return bool(self.first_stamp)
 
 
 @dataclass(frozen=True)
@@ -151,6 +157,7 @@ class RunFolder:
             if self.cloud_path.exists():
                 self.cloud_path.replace(self.previous_cloud_path)
             self.remove_exports()
+        current.update(view.id for view in record.views if self.has_first_pass(view))
         for number in {view.id for view in (*earlier, *record.views)} - current:
             for kind in sorted(VIEW_FILES, key=lambda kind: kind != "stamps"):
                 self.file(kind, number).unlink(missing_ok=True)
@@ -173,12 +180,21 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def is_done(self, view: ViewRecord) -> bool:
-        kinds = "stamps", "depth_est", "confidence", "cams", "images", "previews"
-        if not all(self.file(kind, view.id).is_file() for kind in kinds):
-            return False
-        smallest = min(self.file(kind, view.id).stat().st_size for kind in kinds[1:3])
-        whole = smallest > 4 * view.size[0] * view.size[1]
-        return whole and self.file("stamps", view.id).read_bytes() == view.stamp.encode()
+        return self._holds(view, "depth_est", 4, [view.stamp])
+
+    def has_first_pass(self, view: ViewRecord) -> bool:
+        if not view.has_second_pass:
+            return self.is_done(view)
+        return self._holds(view, "first_pass", 12, [view.first_stamp, view.stamp])
+
+    def _holds(self, view: ViewRecord, kind: str, bytes_a_pixel: int, stamps: list[str]) -> bool:
+        """Whether the view has a whole map of this kind, its other files, and one of `stamps`."""
+        least = {"stamps": 0, "cams": 0, "images": 0, "previews": 0, "confidence": 4}
+        for name, size in (least | {kind: bytes_a_pixel}).items():
+            path = self.file(name, view.id)
+            if not (path.is_file() and path.stat().st_size > size * view.size[0] * view.size[1]):
+                return False
+        return self.file("stamps", view.id).read_bytes() in map(str.encode, stamps)
 
     def write_view(
         self,
@@ -190,7 +206,7 @@ class RunFolder:
     ) -> None:
         """`maps` are (H, W), by their kind, and `previews` is each stage's depth, (S, h, w).
 
-        The stamp comes last and says that all is there.
+        The stamp comes last and says that all of this pass is there.
         """
         for kind in ("cams", "images", "previews", "stamps", *maps):
             self.file(kind, view.id).parent.mkdir(parents=True, exist_ok=True)
@@ -200,7 +216,34 @@ class RunFolder:
         write_image(self.file("images", view.id), image, quality=95, subsampling=0)
         with atomic_path(self.file("previews", view.id)) as partial:
             np.save(partial, previews)
+        write_text(self.file("stamps", view.id), view.first_stamp or view.stamp)
+
+    def write_first_pass(self, view: ViewRecord, values: np.ndarray) -> None:
+        """`values` is (H, W, 3) float32."""
+        path = self.file("first_pass", view.id)
+        path.parent.mkdir(exist_ok=True)
+        with atomic_path(path) as partial:
+            np.save(partial, values)
+
+    def read_first_pass(self, view: ViewRecord) -> np.ndarray:
+        """Mapped, not read: each is needed by several views, and the system caches it for all."""
+        path = self.file("first_pass", view.id)
+        with suppress(OSError, ValueError):
+            values = np.load(path, mmap_mode="r")
+            if (values.shape, values.dtype) == ((*view.size, 3), np.float32):
+                return np.ascontiguousarray(values)
+        raise InputError(f"{path} is damaged. Remove it and run mvs again.")
+
+    def write_refined(self, view: ViewRecord, depth: np.ndarray) -> None:
+        self.file("depth_est", view.id).parent.mkdir(exist_ok=True)
+        write_pfm(self.file("depth_est", view.id), depth)
         write_text(self.file("stamps", view.id), view.stamp)
+
+    def remove_first_pass(self, views: Sequence[ViewRecord]) -> None:
+        for view in views:
+            self.file("first_pass", view.id).unlink(missing_ok=True)
+        with suppress(OSError):
+            (self.path / "first_pass").rmdir()
 
     def write_mask(self, view: ViewRecord, confident: np.ndarray, kept: np.ndarray) -> None:
         """From two (H, W) masks: 0 fell to the first filter, 128 to the second, and 255 is kept."""

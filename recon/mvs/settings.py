@@ -31,6 +31,7 @@ class MvsSettings:
     completion_weights: str | Path = CompletionSettings.weights
     fusion: FusionSettings = field(default_factory=FusionSettings)
     exports: ExportSettings = field(default_factory=ExportSettings)
+    refiner: str | Path | None = "default"  # The second pass's weights; None leaves it out.
 
     def __post_init__(self) -> None:
         if self.stages not in range(1, 5):

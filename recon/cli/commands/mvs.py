@@ -37,6 +37,9 @@ def command(
     ] = None,
     model: Annotated[str, typer.Option(help=f"{', '.join(MODELS)}.")] = MvsSettings.model,
     weights: WeightsFile = None,
+    refiner: Annotated[
+        str, typer.Option(help="The second pass's weights: default, a file, or none to skip it.")
+    ] = str(MvsSettings.refiner),
     device: Device = MvsSettings.device,
     cloud: Annotated[
         bool, typer.Option(help="Fuse a cloud, or stop at the depth maps.")
@@ -83,6 +86,7 @@ def command(
         ray=ray,
         model=model,
         weights=weights,
+        refiner=None if refiner == "none" else refiner,
         device=device,
         cloud=cloud,
         save_stages=save_stages,

@@ -29,7 +29,9 @@ def load_model(settings: MvsSettings) -> DepthModel:
 def build_model(weights: Weights, settings: MvsSettings, device: torch.device) -> DepthModel:
     published = published_settings(weights, settings.model)
     if published is None:
-        return CascadeModel(weights, device, settings.stages, settings.save_stages)
+        return CascadeModel(
+            weights, device, settings.stages, settings.save_stages, not settings.depth_range
+        )
     # The default count is the cascade's; a published network runs all the stages that it has.
     stages = None if settings.stages == MvsSettings.stages else settings.stages
     return MvsNetModel(weights, published, device, stages, settings.save_stages)

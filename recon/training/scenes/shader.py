@@ -387,7 +387,7 @@ def draw(solids: Any, tiles: Any, textures: Any, lights: Any, shot: Any, out: An
 
 
 def developed(samples: Any) -> tuple[Any, Any]:
-    """(H, W, 3) whole numbers to 255 and (H, W) depth, from the array or tensor that `draw` fills."""
+    """(H, W, 3) levels to 255 and (H, W) depth, from what `draw` fills, array or tensor."""
     centres, corners = samples[0, :-1, :-1], samples[1, ..., :3]
     corners = corners[:-1] + corners[1:]
     corners = corners[:, :-1] + corners[:, 1:]

@@ -1,0 +1,63 @@
+"""The second pass: each view's depth, improved at full size by its sources' depth and pixels."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+
+from recon.formats.weights import Weights, read_weights, weights_path
+from recon.kernels.evidence import Evidence, evidence
+from recon.mvs.models.base import DepthModel, transfer_tensor
+from recon.mvs.models.cascade import MIN_DISPARITY, CascadeModel
+from recon.mvs.settings import MvsSettings
+from recon.networks.refiner import MODEL, Refiner
+from recon.networks.warps import disparity_scale, disparity_warps
+from recon.scene.camera import Camera
+
+BYTES_A_PIXEL = 110  # Of a view being refined, with its four sources.
+FEWEST_STAGES = 3  # Fewer are for a quick look, and too coarse for it.
+DETAIL, CONTRAST_WINDOW, CONTRAST_FLOOR = 2.0, 11, 1.5  # Pixels, pixels, and grey levels.
+
+
+def first_pass(image: np.ndarray, depth: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """(H, W, 3) float32, all that the second pass needs: texture, inverse depth and confidence."""
+    grey = cv2.cvtColor(image.astype(np.float32), cv2.COLOR_RGB2GRAY)
+    detail = grey - cv2.GaussianBlur(grey, (11, 11), DETAIL)
+    contrast = cv2.blur(abs(detail), (CONTRAST_WINDOW,) * 2) + np.float32(CONTRAST_FLOOR)
+    return cv2.merge([cv2.divide(detail, contrast, scale=0.8), 1 / depth, confidence])
+
+
+def gather_evidence(
+    views: Sequence[np.ndarray], cameras: Sequence[Camera]
+) -> tuple[Evidence, float]:
+    """From the `first_pass` of a view and then its sources; also its disparity at a depth of 1."""
+    transfers = transfer_tensor(cameras[0], cameras[1:])
+    middle = torch.tensor([float(np.median(views[0][::16, ::16, 1]))])
+    scale = disparity_scale(transfers, middle, cameras[0].size).mean(1)
+    warps = disparity_warps(transfers, scale)[0].double().numpy()
+    return evidence(views[0], views[1:], warps, scale.item()), scale.item()
+
+
+class SecondPass:
+    """It runs on the CPU, where the maps are, also after a first pass on a GPU."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights, self.network = weights, Refiner().eval()
+        weights.load_into(self.network, MODEL)
+
+    def __call__(self, views: Sequence[np.ndarray], cameras: Sequence[Camera]) -> np.ndarray:
+        """The first view's depth, (H, W)."""
+        with torch.inference_mode():
+            found, scale = gather_evidence(views, cameras)
+            disparity = self.network(found)[0, 0].numpy()
+        height, width = cameras[0].size
+        return np.float32(scale) / disparity[:height, :width].clip(MIN_DISPARITY)
+
+
+def load_second_pass(model: DepthModel, settings: MvsSettings) -> SecondPass | None:
+    """None for the published networks, whose maps stay as their papers have them."""
+    suits = isinstance(model, CascadeModel) and settings.stages >= FEWEST_STAGES
+    if not (suits and settings.refiner):
+        return None
+    return SecondPass(read_weights(weights_path(settings.refiner, MODEL)))
