@@ -1,5 +1,6 @@
 """The shipped cascade as a `DepthModel`."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -56,7 +57,10 @@ class CascadeModel:
     ) -> DepthMaps:
         size = reference.camera.size
         transfers = transfer_tensor(reference.camera, [source.camera for source in sources])
-        scale = disparity_scale(transfers, torch.tensor([2 / (near + far)]), size).mean(1)
+        # Disparity is gauged where the scene is likely to be, also if the range runs to infinity.
+        baseline = np.mean([math.dist(x.camera.centre, reference.camera.centre) for x in sources])
+        likely = min((near + far) / 2, max(3 * near, 8 * float(baseline)))
+        scale = disparity_scale(transfers, torch.tensor([1 / likely]), size).mean(1)
         low = scale.item() / far
         widest = max(MAX_SHIFT * float(np.hypot(*size)), 16 * PLANE_STEP)
         high = min(scale.item() / max(near, far * 1e-9), low + widest)
