@@ -1,6 +1,6 @@
 """The camera files and the `pair.txt` of MVSNet folders."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,12 +62,3 @@ def read_pairs(path: Path) -> dict[int, list[int]]:
             "Mend it, or remove it to have sources chosen."
         )
     return pairs
-
-
-def write_pairs(path: Path, pairs: Mapping[int, Sequence[int]]) -> None:
-    """Scores only give the order."""
-    lines = [str(len(pairs))]
-    for view, sources in pairs.items():
-        scored = (f"{source} {len(sources) - rank}" for rank, source in enumerate(sources))
-        lines += [str(view), " ".join([str(len(sources)), *scored])]
-    write_text(path, "\n".join(lines) + "\n")

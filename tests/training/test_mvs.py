@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from recon.formats.images import write_image
-from recon.formats.mvsnet import CameraFile, write_camera_file, write_pairs
+from recon.formats.mvsnet import CameraFile, write_camera_file
 from recon.formats.pfm import read_pfm, write_pfm
 from recon.formats.weights import read_weights, shipped_weights
 from recon.networks.cascade.network import Cascade
@@ -25,6 +25,7 @@ from recon.training.scenes.textures import fractal_noise
 from recon.training.scenes.world import Material, Solid, build_world
 from recon.training.settings import TrainingSettings
 from recon.training.tensor_memory import TensorMemory
+from tests.layouts import write_pairs
 
 TINY = "--steps", 2, "--crop", 64, 64, "--device", "cpu"
 PAIRS = {0: [1, 2], 1: [0, 2], 2: [0, 1]}
