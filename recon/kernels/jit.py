@@ -12,6 +12,7 @@ import numpy as np
 from numba.core import event
 
 from recon.kernels.first_run import FirstRun
+from recon.memory import empty_tensor
 
 if TYPE_CHECKING:
     import torch
@@ -74,6 +75,4 @@ def address_table(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 def empty_image(channels: int, height: int, width: int) -> "torch.Tensor":
     """(1, C, H, W), channels-last, for a kernel to fill through `pixels`."""
-    import torch
-
-    return torch.empty(1, height, width, channels).movedim(-1, 1)
+    return empty_tensor(1, height, width, channels).movedim(-1, 1)
