@@ -11,7 +11,15 @@ import torch
 
 from recon.background import CORES, read_ahead
 from recon.mvs.models.base import DepthMaps, DepthModel, Described
-from recon.mvs.schedule import CACHE_BYTES, FeatureCache, Held, Picture, matching_order
+from recon.mvs.schedule import (
+    CACHE_BYTES,
+    FeatureCache,
+    Held,
+    Picture,
+    matching_order,
+    packed,
+    unpacked,
+)
 from recon.mvs.tiles import match_in_tiles, needs_tiles
 from recon.scene.camera import Camera
 from recon.scene.pixels import view_image
@@ -76,10 +84,14 @@ def match_views(
         step = pictures(by_view[number])
         (tiled if any(needs_tiles(cameras[n]) for n, _ in step) else steps).append(step)
 
+    # The published networks stay exact.
+    packs = model.name == "cascade" and model.device.type == "cpu"
+
     def describe(picture: Picture) -> Held:
         image = read(picture)
         with turn_to_run, torch.inference_mode():
-            return Held(image, model.describe(image))
+            features = model.describe(image)
+            return Held(image, packed(features) if packs else features)
 
     def match(step: list[Picture], futures: list[Future[Held]]) -> Matched:
         held, (number, _, near, far) = [x.result() for x in futures], by_view[step[0][0]]
@@ -88,6 +100,8 @@ def match_views(
             for each, (n, quarters) in zip(held, step, strict=True)
         )
         with turn_to_run, torch.inference_mode():
+            if packs:
+                reference = reference._replace(features=unpacked(reference.features))
             maps = model.match(reference, sources, near, far)
         return Matched(number, cameras[number], held[0].image, maps)
 

@@ -6,11 +6,12 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from recon.networks.pyramid import Pyramid
 
 CACHE_BYTES = 560 * 2**20
-MATCHING, CONTEXT = 2, 3  # The relative sizes of an image's two kinds of features.
+MATCHING, CONTEXT = 1, 1  # The relative sizes of an image's two kinds of features.
 SEARCH_STEPS = 3000  # Small scenes try every first view; large ones, a few.
 
 Picture = tuple[int, int]  # A view's number, and the quarter turns given to its image.
@@ -58,6 +59,22 @@ class Held(NamedTuple):
     features: Pyramid
 
 
+def packed(features: Pyramid) -> Pyramid:
+    """With the finest context in half precision, as on a GPU: it is the bulk of the cache."""
+    return _with_finest(features, np.float16)
+
+
+def unpacked(features: Pyramid) -> Pyramid:
+    return _with_finest(features, np.float32)
+
+
+def _with_finest(features: Pyramid, precision: type) -> Pyramid:
+    *coarser, finest = features.context
+    # numpy allocates it, for the reason that `memory.empty_tensor` gives.
+    copy = torch.from_numpy(np.empty(finest.movedim(1, -1).shape, precision)).movedim(-1, 1)
+    return Pyramid([*coarser, copy.copy_(finest)], features.matching)
+
+
 class FeatureCache:
     """Holds features until their last use. Over its size, it drops those needed latest.
 
@@ -68,7 +85,9 @@ class FeatureCache:
         self.max_bytes = max_bytes
         self.held: dict[Picture, Future[Held]] = {}
         self.uses: dict[Picture, deque[int]] = defaultdict(deque)
+        self.references: set[Picture] = set()  # Those still to come.
         for step, pictures in enumerate(steps):
+            self.references.add(pictures[0])
             for picture in pictures:
                 self.uses[picture].append(step)
 
@@ -78,9 +97,10 @@ class FeatureCache:
         return sum(image.nbytes + features.nbytes for image, features in ready)
 
     def finish_step(self, pictures: Sequence[Picture]) -> None:
-        if (reference := self.held.get(pictures[0])) and reference.done():
-            reference.result().features.context.clear()
+        self.references.discard(pictures[0])
         for picture in pictures:
+            if picture not in self.references and (held := self.held.get(picture)) and held.done():
+                held.result().features.context.clear()
             self.uses[picture].popleft()
             if not self.uses[picture]:
                 self.held.pop(picture, None)

@@ -3,7 +3,7 @@ from concurrent.futures import Future
 import numpy as np
 import torch
 
-from recon.mvs.schedule import FeatureCache, Held, matching_order
+from recon.mvs.schedule import FeatureCache, Held, matching_order, packed, unpacked
 from recon.networks.pyramid import Pyramid
 
 
@@ -33,6 +33,22 @@ def shuffled_ring(count):
 def test_features_are_computed_once_in_little_memory_however_views_are_numbered():
     computed, peak = simulate(shuffled_ring(200), max_bytes=10**6)
     assert computed == 200 and peak <= 6 * 12
+
+
+def test_an_image_that_is_only_a_source_keeps_no_context():
+    steps = [(0, 2), (1, 2)]
+    cache = FeatureCache(steps)
+    for image in range(3):
+        cache.held[image] = Future()
+        cache.held[image].set_result(Held(np.zeros(0), Pyramid([torch.zeros(2)], [torch.zeros(1)])))
+    cache.finish_step(steps[0])
+    assert cache.nbytes == 12 + 4
+
+
+def test_packed_features_are_smaller_and_come_back_nearly_the_same():
+    features = Pyramid([torch.randn(1, 8, 2, 3), torch.randn(1, 8, 4, 6)], [torch.randn(1)])
+    assert packed(features).nbytes == features.nbytes - 2 * 8 * 4 * 6
+    torch.testing.assert_close(unpacked(packed(features)), features, rtol=1e-3, atol=1e-6)
 
 
 def test_the_cache_keeps_to_its_size():
