@@ -14,8 +14,8 @@ from recon.kernels.sweep import sweep
 
 PEAK = 2  # Planes on each side of the best that belong to its peak.
 WINDOW = 5  # Cells across, of those that vouch for each other.
-AGREEING = 0.3  # The cosine above which a source agrees.
-EVIDENCE = 0.35  # What a window must add up to. The faintest that the network finds have 0.47.
+AGREEING = 0.5  # The cosine above which a source agrees.
+EVIDENCE = 0.3  # What a window must add up to. The faintest that the network finds have 0.4.
 # In planes. With fewer around them, the network is less sure of thin things.
 MARGIN, FEWEST, MULTIPLE = 4, 32, 4
 
