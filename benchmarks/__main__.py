@@ -2,7 +2,8 @@
 
 Times are in seconds. A command's are from process start to exit; a function's leave out only the
 interpreter. "Cold" has an empty kernel cache, and "again" is a second call in the same process.
-The large input is ten times the usual size. Status 1 if a target is missed.
+The large input is ten times the usual size. Without --all, cold runs and functions get only the
+small one. Status 1 if a target is missed.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.cases import CASES, Case
+from benchmarks.cases import CASES, COLD, Case
 from benchmarks.measure import Measured, generate, measure, recon
 
 COLUMNS = (
@@ -38,28 +39,23 @@ class Bench:
         self.scratch, self.options, self.missed = scratch, options, False
 
     def rows(self, case: Case) -> Iterator[list[str]]:
-        """Unless every cell is asked for, what is slow is measured on the small input alone."""
-        options, given = self.options, case.input
+        options, given, first = self.options, case.input, None
         counts = [given.small, given.large][: 1 if options.quick else 2] if given else [0]
-        # A cold run leaves the kernels for the rest; without one, the usual cache serves.
-        cache: dict[str, str] = {}
-        first = None
         for count in counts:
-            folder, thorough = self._input(case, count), options.all or first is None
-            cells = dict.fromkeys(COLUMNS, "") | {"Case": case.name}
+            folder, cells = self._input(case, count), dict.fromkeys(COLUMNS, "")
+            cells["Case"] = case.name
             cells["Input"] = f"{count:,} {given.unit}{'s' * (count > 1)}" if given else ""
-            if thorough and not options.warm:
-                cache = self._empty_cache()
-                cells["Command, cold"] = _seconds(_command(case, folder, cache).seconds)
-            elif first is None:
-                _command(case, folder, cache)
-            run = _command(case, folder, cache)
+            run = _command(case, folder, {})
+            if "Compiling kernels" in run.messages:
+                run = _command(case, folder, {})
             cells["Command"], cells["Peak GB"] = _seconds(run.seconds), f"{run.gigabytes:.2f}"
-            if case.call and options.all and not options.warm:
+            if case.call and (options.all or not first):
+                cells["Function"], cells["Again"] = _calls(case, folder, {}, 2)
+            if not options.warm and (options.all or (case.name in COLD and not first)):
+                cold = _command(case, folder, self._empty_cache())
+                cells["Command, cold"] = _seconds(cold.seconds)
+            if not options.warm and options.all and case.call:
                 (cells["Function, cold"],) = _calls(case, folder, self._empty_cache(), 1)
-            if case.call:
-                times = _calls(case, folder, cache, 1 + thorough)
-                cells |= zip(("Function", "Again"), times, strict=False)
             if first and case.target:
                 each = (run.seconds - first.seconds) / (count - counts[0])
                 cells["Each further"] = f"{each:.3f}, target {case.target}"

@@ -45,6 +45,8 @@ def _training(job: str) -> Case:
     return Case(f"train {job}", None, command, None)
 
 
+# The others compile nothing, or mostly what these do, so only --all times them cold.
+COLD = ("mvs", "fuse", "complete", "stereo", "eval dtu")
 CASES = (
     Case("help", None, "--help", None),
     Case("mvs", CAPTURE, "mvs scene --out run", "recon.reconstruct('scene', 'run')", "run"),

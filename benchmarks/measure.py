@@ -16,6 +16,7 @@ class Measured(NamedTuple):
     seconds: float  # From the start of the process to its end.
     gigabytes: float  # Its peak resident memory.
     output: str
+    messages: str
     processor_seconds: float
 
 
@@ -37,7 +38,7 @@ def measure(*command: object, folder: Path | None = None, **environment: str) ->
             sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
         unit = 1 if sys.platform == "darwin" else 1024
         peak, busy = usage.ru_maxrss * unit / 1e9, usage.ru_utime + usage.ru_stime
-        return Measured(seconds, peak, output.read(), busy)
+        return Measured(seconds, peak, output.read(), errors.read(), busy)
 
 
 def recon(*arguments: object, folder: Path | None = None, **environment: str) -> Measured:
