@@ -1,4 +1,4 @@
-"""The refined disparity: the moves that the evidence proposes, each taken as far as its gate says."""
+"""The refined disparity: the moves that the evidence proposes, each as far as its gate says."""
 
 import numba
 import numpy as np

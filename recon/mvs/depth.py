@@ -139,15 +139,13 @@ def _match(
     records = {view.id: view for view in missing}
 
     def write(matched: Matched) -> None:
-        number, camera, image, (depth, confidence, stages) = matched
-        view = records[number]
+        number, camera, image, (depth, _, stages) = matched
+        view, confidence = records[number], usable_confidence(scene.views[number], matched)
+        maps = {} if view.has_second_pass else {"depth_est": depth, "confidence": confidence}
         if view.has_second_pass:
             run.write_first_pass(view, first_pass(image, depth, confidence))
             if run.is_done(view):
                 return
-        maps = {"confidence": usable_confidence(scene.views[number], matched)}
-        if not view.has_second_pass:
-            maps["depth_est"] = depth
         if settings.save_stages:
             maps |= {f"depth_stages/{stage}": values for stage, values in enumerate(stages, 1)}
         small = camera.limited_to(PREVIEW_SIZE).size
@@ -175,8 +173,8 @@ def _refine(
         used = [records[number] for number in (view.id, *view.matched_with)]
         maps, cameras = [*map(run.read_first_pass, used)], [*map(camera, used)]
         with turn_to_run:
-            depth = second_pass(maps, cameras)
-        run.write_refined(view, depth)
+            depth, confidence = second_pass(maps, cameras)
+        run.write_refined(view, depth, confidence)
         return 1
 
     with reused_memory(), frame_workers(torch.device("cpu"), workers) as (pool, turn_to_run):

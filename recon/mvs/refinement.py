@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from recon.formats.weights import Weights, read_weights, weights_path
+from recon.fusion.settings import FusionSettings
 from recon.kernels.evidence import Evidence, evidence
 from recon.mvs.models.base import DepthModel, transfer_tensor
-from recon.mvs.models.cascade import MIN_DISPARITY, CascadeModel
+from recon.mvs.models.cascade import CascadeModel
 from recon.mvs.settings import MvsSettings
 from recon.networks.refiner import MODEL, Refiner
 from recon.networks.warps import disparity_scale, disparity_warps
@@ -17,6 +18,9 @@ from recon.scene.camera import Camera
 
 BYTES_A_PIXEL = 110  # Of a view being refined, with its four sources.
 FEWEST_STAGES = 3  # Fewer are for a quick look, and too coarse for it.
+# A pixel that must move farther than this many pixels was not found by its own view, and its
+# neighbours' agreement then proves little. It keeps at most the confidence that fusion rejects.
+FAR_MOVE, DOUBTFUL = 0.4, np.float32(FusionSettings.min_confidence)
 DETAIL, CONTRAST_WINDOW, CONTRAST_FLOOR = 2.0, 11, 1.5  # Pixels, pixels, and grey levels.
 
 
@@ -46,13 +50,22 @@ class SecondPass:
         self.weights, self.network = weights, Refiner().eval()
         weights.load_into(self.network, MODEL)
 
-    def __call__(self, views: Sequence[np.ndarray], cameras: Sequence[Camera]) -> np.ndarray:
-        """The first view's depth, (H, W)."""
+    def __call__(
+        self, views: Sequence[np.ndarray], cameras: Sequence[Camera]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The first view's depth and confidence, each (H, W)."""
+        height, width = cameras[0].size
         with torch.inference_mode():
             found, scale = gather_evidence(views, cameras)
-            disparity = self.network(found)[0, 0].numpy()
-        height, width = cameras[0].size
-        return np.float32(scale) / disparity[:height, :width].clip(MIN_DISPARITY)
+            before, after = (
+                x[0, 0, :height, :width].numpy() for x in (found.fine, self.network(found))
+            )
+        confidence = views[0][..., 2].copy()
+        np.minimum(
+            confidence, DOUBTFUL, out=confidence, where=cv2.absdiff(before, after) > FAR_MOVE
+        )
+        # Near infinity, a small move in disparity would be a huge one in depth.
+        return np.float32(scale) / np.maximum(after, 0.5 * before), confidence
 
 
 def load_second_pass(model: DepthModel, settings: MvsSettings) -> SecondPass | None:

@@ -60,6 +60,7 @@ class ViewRecord:
     stamp: str  # A hash of all that its maps depend on.
     matched_with: tuple[int, ...] = ()
     first_stamp: str = ""  # The same for its first pass, if there is a second.
+    lens: tuple[Any, ...] | None = None  # The fields of its photograph's `Lens`, if it has one.
 
     @property
     def has_second_pass(self) -> bool:
@@ -180,17 +181,16 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def is_done(self, view: ViewRecord) -> bool:
-        return self._holds(view, "depth_est", 4, [view.stamp])
+        return self._holds(view, {"depth_est": 4, "confidence": 4}, [view.stamp])
 
     def has_first_pass(self, view: ViewRecord) -> bool:
         if not view.has_second_pass:
             return self.is_done(view)
-        return self._holds(view, "first_pass", 12, [view.first_stamp, view.stamp])
+        return self._holds(view, {"first_pass": 12}, [view.first_stamp, view.stamp])
 
-    def _holds(self, view: ViewRecord, kind: str, bytes_a_pixel: int, stamps: list[str]) -> bool:
-        """Whether the view has a whole map of this kind, its other files, and one of `stamps`."""
-        least = {"stamps": 0, "cams": 0, "images": 0, "previews": 0, "confidence": 4}
-        for name, size in (least | {kind: bytes_a_pixel}).items():
+    def _holds(self, view: ViewRecord, maps: dict[str, int], stamps: list[str]) -> bool:
+        """Whether the view has these maps, of so many bytes a pixel, and one of `stamps`."""
+        for name, size in ({"stamps": 0, "cams": 0, "images": 0, "previews": 0} | maps).items():
             path = self.file(name, view.id)
             if not (path.is_file() and path.stat().st_size > size * view.size[0] * view.size[1]):
                 return False
@@ -234,9 +234,10 @@ class RunFolder:
                 return np.ascontiguousarray(values)
         raise InputError(f"{path} is damaged. Remove it and run mvs again.")
 
-    def write_refined(self, view: ViewRecord, depth: np.ndarray) -> None:
-        self.file("depth_est", view.id).parent.mkdir(exist_ok=True)
-        write_pfm(self.file("depth_est", view.id), depth)
+    def write_refined(self, view: ViewRecord, depth: np.ndarray, confidence: np.ndarray) -> None:
+        for kind, values in {"depth_est": depth, "confidence": confidence}.items():
+            self.file(kind, view.id).parent.mkdir(exist_ok=True)
+            write_pfm(self.file(kind, view.id), values)
         write_text(self.file("stamps", view.id), view.stamp)
 
     def remove_first_pass(self, views: Sequence[ViewRecord]) -> None:

@@ -1,6 +1,7 @@
 """Each view's record, with hashes of all that its maps depend on, so that none is reused stale."""
 
 import hashlib
+from dataclasses import astuple
 
 import numpy as np
 
@@ -48,6 +49,7 @@ def plan_views(
             stamp(number),
             sources[number],
             first[number] if second_pass else "",
+            astuple(view.lens) if view.lens else None,
         )
         for number, view in scene.views.items()
     ]

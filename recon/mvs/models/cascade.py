@@ -19,6 +19,7 @@ from recon.scene.camera import Camera
 
 MAX_SHIFT = 1.5  # The widest search, in image diagonals: past it, views no longer overlap.
 MIN_DISPARITY = 1e-3  # Keeps depth finite.
+GUESS_REACH = 1.5  # How far doubtful depth may lie, against the farthest that is trusted.
 # On CUDA, each new count of planes costs ten views' time in cuDNN, and more planes almost nothing.
 CUDA_PLANE_MULTIPLE = 32
 
@@ -72,7 +73,15 @@ class CascadeModel:
         groups = search, *reference.features, *(source.features.matching for source in sources)
         maps = self.runner.run(_match, groups, size, 1 if self.keep_stages else 4, to_host=True)
         depth, confidence, *stages = (x.numpy() for x in maps)
+        _rein_in_guesses(depth, confidence, far)
         return DepthMaps(depth, confidence, stages)
+
+
+def _rein_in_guesses(depth: np.ndarray, confidence: np.ndarray, far: float) -> None:
+    """In a range that runs to infinity, a doubtful pixel could land a thousand times too far."""
+    trusted = depth[::8, ::8][confidence[::8, ::8] > 0.5]
+    if len(trusted) and (limit := np.float32(GUESS_REACH * np.quantile(trusted, 0.999))) < far:
+        np.minimum(depth, limit, out=depth, where=confidence <= 0.5)
 
 
 def _describe(network: Cascade, groups: Groups, stages: int) -> list[torch.Tensor]:

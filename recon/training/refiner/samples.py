@@ -1,5 +1,6 @@
 """Generated scenes after the cascade's first pass: the evidence of each view, and its truth."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from recon.kernels.evidence import CELL, Evidence
+from recon.mvs.blank import blank_areas
 from recon.mvs.models.base import DepthModel, Described
 from recon.mvs.refinement import first_pass, gather_evidence
 from recon.runtime import inference
@@ -46,14 +48,15 @@ def scene_samples(
     _roughen(rng, layout)
     cuda = model.device.type == "cuda"
     drawn = [render(layout.world, camera.cropped(*WINDOW), cuda=cuda) for camera in layout.cameras]
-    views = _halved(rng, drawn)
+    views = _misplaced(rng, _halved(rng, drawn))
     orders = [[n, *range(n), *range(n + 1, len(views))] for n in range(len(views))]
     with inference():
         described = [Described(model.describe(view.image), view.camera) for view in views]
         passes = []
         for view, (own, *others) in zip(views, orders, strict=True):
             maps = model.match(described[own], [described[n] for n in others], *_range(view.depth))
-            passes.append(first_pass(view.image, maps.depth, maps.confidence))
+            usable = maps.confidence * ~blank_areas(view.image, maps.confidence)
+            passes.append(first_pass(view.image, maps.depth, usable))
     samples = []
     for view, order in zip(views, orders, strict=True):
         found, scale = gather_evidence([passes[n] for n in order], [views[n].camera for n in order])
@@ -90,6 +93,21 @@ def _halved(rng: np.random.Generator, views: list[RenderedView]) -> list[Rendere
     return [
         RenderedView(picture, depth, view.camera.resized(depth.shape))
         for picture, depth, view in zip(pictures, depths, views, strict=True)
+    ]
+
+
+def _misplaced(rng: np.random.Generator, views: list[RenderedView]) -> list[RenderedView]:
+    """Real cameras are known to a fraction of a pixel, and a few far worse."""
+    badness = rng.random()
+    shifts = rng.normal(0, 0.08 * badness**2 + 0.6 * badness**12, (len(views), 2, 1))
+    return [
+        replace(
+            x,
+            camera=replace(
+                x.camera, intrinsics=x.camera.intrinsics + np.pad(shift, ((0, 1), (2, 0)))
+            ),
+        )
+        for x, shift in zip(views, shifts, strict=True)
     ]
 
 

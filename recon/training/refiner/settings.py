@@ -7,7 +7,7 @@ from recon.errors import InputError
 from recon.training.settings import TrainingSettings
 
 MAX_SCENES = 2000  # Each takes 6 MB of memory.
-BUDGET = TrainingSettings(steps=4000, rate=6e-3, averaging=200)
+BUDGET = TrainingSettings(steps=3000, rate=6e-3, averaging=200)
 
 
 @dataclass(frozen=True)
