@@ -20,6 +20,8 @@ from recon.networks.stereo.settings import VARIANTS, StereoNetSettings
 from recon.networks.warps import rectified_warp
 from recon.stereo.settings import StereoSettings
 
+PLANE_STEP = 6.8  # Pixels. One source leaves more doubt than four, so the planes lie closer.
+
 log = logging.getLogger("recon")
 
 
@@ -51,7 +53,10 @@ class CascadeStereo:
     ) -> list[Guess]:
         images = [pad_to_multiple(_tensor(x, self.device), SIZE_MULTIPLE) for x in (left, right)]
         own, other = (self.network.features(image, self.stages) for image in images)
-        warp, planes = rectified_warp(self.device), planes_between(0, high).to(self.device)
+        warp, planes = (
+            rectified_warp(self.device),
+            planes_between(0, high, PLANE_STEP).to(self.device),
+        )
         guesses = []
         for _ in range(1 + both):
             last = self.network(own, [other], warp, planes)[0][-1]

@@ -16,7 +16,7 @@ from recon.networks.layers import use_channels_last
 from recon.networks.pyramid import Pyramid
 from recon.networks.warps import shrink_warps
 
-PLANE_STEP = 0.85 * STRIDES[0]
+PLANE_STEP = 1.1 * STRIDES[0]
 
 
 class Cascade(nn.Module):
@@ -55,7 +55,7 @@ class Cascade(nn.Module):
         return estimates, logits
 
 
-def planes_between(low: float, high: float) -> torch.Tensor:
-    """(1, D) disparities at the spacing that the network knows, with a margin at both ends."""
-    count = max(16, 4 * math.ceil((high - low) / PLANE_STEP / 4 + 0.5))
-    return (low + high) / 2 + PLANE_STEP * (torch.arange(count)[None] - (count - 1) / 2)
+def planes_between(low: float, high: float, step: float = PLANE_STEP) -> torch.Tensor:
+    """(1, D) disparities with a margin at both ends. The network knows steps of 5.6 to 11.2."""
+    count = max(16, 4 * math.ceil((high - low) / step / 4 + 0.5))
+    return (low + high) / 2 + step * (torch.arange(count)[None] - (count - 1) / 2)

@@ -1,5 +1,6 @@
 """The scenes that the cascade learns from: every layout, with what makes real captures hard."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -23,9 +24,13 @@ SHARES = {"cluster": 0.36, "relief": 0.24, "room": 0.2, "street": 0.07, "road": 
 
 
 def random_layout(
-    rng: np.random.Generator, textures: np.ndarray, views: int, size: tuple[int, int]
+    rng: np.random.Generator,
+    textures: np.ndarray,
+    views: int,
+    size: tuple[int, int],
+    shares: Mapping[str, float] = SHARES,
 ) -> Layout:
-    kind = rng.choice(list(SHARES), p=list(SHARES.values()))
+    kind = rng.choice(list(shares), p=list(shares.values()))
     if kind == "road":
         layout = _road(rng, textures, views, size)
     elif kind == "room":
@@ -143,6 +148,31 @@ def _add_detail(rng: np.random.Generator, solids: np.ndarray, camera: Camera, ro
     solids["pore_frequency"] = 1 / (pixel * log_uniform(rng, 14, 90, count))
     smooth = (solids["joints"] == 0) & (solids["bump"] < 0.003) & ~porous
     solids["mirror"] = log_uniform(rng, 0.03, 0.4, count) * (chance[2] < 0.25) * smooth
+
+
+def add_grilles(rng: np.random.Generator, layout: Layout, share: float) -> None:
+    """Turn about this share of the small solids into grilles, railings and frames."""
+    solids, camera = layout.world.solids, layout.cameras[0]
+    pixel = np.linalg.norm(solids["centre"] - camera.centre, axis=1) / camera.intrinsics[0, 0]
+    extent = solids["extent"] / pixel[:, None]
+    fitting = (extent[:, :2].min(1) > 12) & (extent.max(1) < 400)
+    for index in np.flatnonzero(fitting & (rng.random(len(solids)) < share)):
+        solid = solids[index]
+        period = log_uniform(rng, 12, 130) * np.array([1, log_uniform(rng, 0.7, 6)])
+        bar = np.maximum(period[0] * log_uniform(rng, 0.06, 0.5, 2), 2)
+        order = rng.permutation(2)
+        solid["gap_period"], solid["gaps"] = (
+            (period * pixel[index])[order],
+            (1 - bar / period)[order],
+        )
+        solid["extent"] *= (1.5, 1.5, 0)
+        solid["extent"][2] = max(bar[0] * rng.uniform(0.2, 1), 1.5) * pixel[index]
+        if rng.random() < 0.7:
+            solid["axes"] = (
+                camera.pose[:3, :3] @ Rotation.from_rotvec(rng.normal(0, 0.3, 3)).as_matrix()
+            ).T
+        for name in ("shape", "rounding", "bump", "joints", "porosity", "mirror"):
+            solid[name] = 0
 
 
 def _relit(rng: np.random.Generator, world: World, kind: str) -> World:

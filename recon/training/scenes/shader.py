@@ -105,6 +105,15 @@ def masonry(solid: Any, point: Vector) -> float:
     return face + (1 - face) * max(1 - 7 * edge, 0.0)
 
 
+@inline
+def into_gap(solid: Any, place: float, axis: int) -> float:
+    """How far inside an opening of a grille `place` lies; negative on a bar or on the frame."""
+    period, opening = solid.gap_period[axis], solid.gaps[axis]
+    turns = place / period
+    inside = (opening / 2 - abs(turns - math.floor(turns) - 0.5)) * period
+    return min(inside, solid.extent[axis] - abs(place) - (1 - opening) * period)
+
+
 @routine
 def distance(solid: Any, point: Vector) -> float:
     """Roughly how far a point in the solid's frame is from its surface; negative inside."""
@@ -122,6 +131,8 @@ def distance(solid: Any, point: Vector) -> float:
         d += solid.bump * relief(solid, point)
     if solid.joints > 0 and d < 2 * solid.joints:
         d += solid.joints * masonry(solid, point)
+    if solid.gaps[0] > 0:
+        d = max(d, min(into_gap(solid, point[0], 0), into_gap(solid, point[1], 1)))
     if solid.porosity > 0 and d < 0.1 / solid.pore_frequency:
         x, y, z = along((0.0, 0.0, 0.0), point, solid.pore_frequency)
         clumps = wave(0.23 * x + 0.19 * z) * wave(0.29 * y - 0.11 * x)

@@ -25,6 +25,8 @@ SOLID = np.dtype(
         ("terracing", "f4"),  # Above 1, bumps get flat tops and steep sides.
         ("joints", "f4"),  # The depth of those between blocks of masonry.
         ("joint_frequency", "f4"),
+        ("gaps", "f4", 2),  # Openings along z, as shares of a period along x and y: a grille.
+        ("gap_period", "f4", 2),
         ("porosity", "f4"),  # From 0, solid, to 1, nearly empty: leaves, or a lattice.
         ("pore_frequency", "f4"),
         ("colour", "f4", 3),

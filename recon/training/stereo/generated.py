@@ -7,12 +7,13 @@ import numpy as np
 
 from recon.training.mvs.generated import SCENES_PER_TEXTURE_GROUP, USES, VALIDATION_SEED
 from recon.training.pool import Pool
-from recon.training.scenes.layouts import NEAREST_TRUTH, random_cluster, random_street
+from recon.training.scenes.layouts import NEAREST_TRUTH, Layout, random_cluster, random_street
+from recon.training.scenes.mixture import add_grilles, random_layout
 from recon.training.scenes.render import render
 from recon.training.scenes.textures import random_textures, sample_photos
 from recon.training.stereo.samples import Sample
 
-STREET_SHARE = 0.3
+STREET_SHARE, ROAD_SHARE = 0.3, 0.15  # Of plain and of varied scenes.
 WIDEST_BASELINE = 0.2  # In depths of the nearest surfaces.
 WIDEST_SHIFT = 0.3  # The largest disparity, in widths of the picture.
 
@@ -23,10 +24,11 @@ def generated_pair(
     size: tuple[int, int],
     max_disparity: float,
     cuda: bool = False,
+    varied: bool = False,
 ) -> Sample:
     """Nearly all disparities lie between 1 and a random share of `max_disparity`."""
-    make = random_street if rng.random() < STREET_SHARE else random_cluster
-    layout = make(rng, textures, 2, size)
+    plain = random_street if rng.random() < STREET_SHARE else random_cluster
+    layout = (_varied_layout if varied else plain)(rng, textures, 2, size)
     left = render(layout.world, layout.cameras[0], cuda=cuda)
     known, camera = left.depth > NEAREST_TRUTH, left.camera
     inverse = np.divide(1, left.depth, out=np.zeros_like(left.depth), where=known)
@@ -45,12 +47,33 @@ def generated_pair(
     return Sample(left.image, right.image, disparity.astype(np.float32))
 
 
+def _varied_layout(
+    rng: np.random.Generator, textures: np.ndarray, views: int, size: tuple[int, int]
+) -> Layout:
+    """Only cars reflect: two views cannot tell a reflection from what lies behind an opening."""
+    if rng.random() < ROAD_SHARE:
+        return random_layout(rng, textures, views, size, {"road": 1})
+    layout = random_layout(rng, textures, views, size, {"cluster": 0.62, "room": 0.38})
+    layout.world.solids["mirror"] = 0
+    add_grilles(rng, layout, rng.uniform(-0.15, 0.4))
+    return layout
+
+
 class GeneratedPairs:
     def __init__(
-        self, batch: int, size: tuple[int, int], limit: float, pool: int, seed: int, cuda: bool
+        self,
+        batch: int,
+        size: tuple[int, int],
+        limit: float,
+        pool: int,
+        seed: int,
+        cuda: bool,
+        varied: bool,
     ) -> None:
         self.batch, self.photos = batch, sample_photos()
-        self.make = functools.partial(generated_pair, size=size, max_disparity=limit, cuda=cuda)
+        self.make = functools.partial(
+            generated_pair, size=size, max_disparity=limit, cuda=cuda, varied=varied
+        )
         self.pool = Pool(lambda rng: self.make(rng, self._textures), pool, batch / USES, seed)
 
     def draw(self, rng: np.random.Generator, step: int) -> list[Sample]:

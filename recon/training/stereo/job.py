@@ -61,7 +61,8 @@ def train_stereo(
     with seeded(settings.seed):
         learner = _build_network(network, start)
     sizes = learner.settings if isinstance(learner, StereoNet) else StereoNetSettings()
-    task = build_task(learner, open_data(data, sizes.max_disparity, settings))
+    source = open_data(data, sizes.max_disparity, settings, varied=isinstance(learner, Cascade))
+    task = build_task(learner, source)
     return train(replace(task, start=start.path if start else None), out, settings, progress)
 
 
@@ -84,12 +85,15 @@ def open_data(
     max_disparity: int,
     settings: TrainingSettings,
     validation_samples: int = VALIDATION_SAMPLES,
+    varied: bool = False,
 ) -> Data:
     device = choose_device(settings.device).type
     batch = data.batch or (CPU_BATCH if device == "cpu" else GPU_BATCH)
     if not data.folders:
         cuda = device == "cuda"
-        pairs = GeneratedPairs(batch, data.crop, max_disparity, data.pool, settings.seed, cuda)
+        pairs = GeneratedPairs(
+            batch, data.crop, max_disparity, data.pool, settings.seed, cuda, varied
+        )
         validation = functools.cache(lambda: pairs.validation(validation_samples))
         return Data(pairs.draw, validation, True, {"data": "generated", "crop": data.crop})
 
