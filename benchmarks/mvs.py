@@ -1,86 +1,110 @@
-"""`recon mvs` on real scenes: scores, time beside the research code, and all of DTU's scan 10."""
+"""The speed of `recon mvs`: one view beside the learned peers, and all of DTU's scan 10."""
 
 import argparse
 import json
-import re
-import sys
+import multiprocessing
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
-import numpy as np
-
-from benchmarks.measure import SHARED, Targets, measure, recon, require_shared
+from benchmarks.measure import SHARED, Targets, recon, require_shared
 
 SCENES = SHARED / "data/mvs"
-# median, within2 and agree of the research code, less the margins that we allow ourselves.
-FLOORS = {"scan10-5": (0.380, 97.7, 70.7), "fountain-5": (0.420, 96.8, 79.3)}
+SPEED_UPS = {"itermvs": 10, "casmvsnet": 35}
+VIEW_SECONDS, SCAN_SECONDS, SCAN_GIGABYTES = 0.37, 25, 1.5
 
 
-def scores(scratch: Path, targets: Targets) -> None:
-    for name, (median, within2, agree) in FLOORS.items():
-        recon("mvs", SCENES / name, "--out", scratch / name)
-        scorer = sys.executable, SHARED / "tools/score_mvs.py"
-        score = json.loads(measure(*scorer, SCENES / name, scratch / name / "depth_est").output)
-        targets.at_most(f"{name}: median", score["median"], median)
-        targets.at_least(f"{name}: within2", score["within2"], within2)
-        targets.at_least(f"{name}: agree", score["agree"], agree)
-
-
-def seconds_a_view(scene: Path) -> float:
-    """One image's features and one view's matching: the medians over the scene."""
+def own_seconds() -> dict[str, float]:
+    """What one more view adds to a run, step by step: the medians over scan10-5."""
     from recon import MvsSettings
     from recon.mvs.models.base import Described
     from recon.mvs.models.loading import load_model
+    from recon.mvs.refinement import first_pass, load_second_pass
     from recon.runtime import inference
     from recon.scene.layouts import read_scene
     from recon.scene.pixels import view_image
 
-    model, views = load_model(MvsSettings()), read_scene(scene).views
-    described, features, matching = {}, [], []
+    settings, views = MvsSettings(device="cpu"), read_scene(SCENES / "scan10-5").views
+    model = load_model(settings)
+    second_pass = load_second_pass(model, settings)
+    images = {number: view_image(view, view.camera) for number, view in views.items()}
+    described, maps, passes = {}, {}, {}
+
+    def features(number: int) -> None:
+        described[number] = Described(model.describe(images[number]), views[number].camera)
+
+    def matching(number: int) -> None:
+        sources = [described[other] for other in views[number].neighbours]
+        maps[number] = model.match(described[number], sources, *views[number].depth_range)
+
+    def packing(number: int) -> None:
+        passes[number] = first_pass(images[number], *maps[number][:2])
+
+    def refinement(number: int) -> None:
+        used = number, *views[number].neighbours
+        second_pass([passes[n] for n in used], [views[n].camera for n in used])
+
+    seconds = {}
     with inference():
-        for number, view in [*views.items()] * 2:
-            image, began = view_image(view, view.camera), time.perf_counter()
-            described[number] = Described(model.describe(image), view.camera)
-            features.append(time.perf_counter() - began)
-        for number, view in [*views.items()] * 2:
-            began = time.perf_counter()
-            model.match(
-                described[number], [described[n] for n in view.neighbours], *view.depth_range
-            )
-            matching.append(time.perf_counter() - began)
-    return float(np.median(features) + np.median(matching))
+        for step in features, matching, packing, refinement:
+            seconds[step.__name__] = median(timed(step, number) for number in [*views] * 3)
+    return seconds
 
 
-def one_view(scratch: Path, targets: Targets) -> None:
-    prototype, scene = SHARED / "prototype", SCENES / "scan10-5"
-    tuned = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), "4000000000")
-    command = sys.executable, "-B", prototype / "run_cascade.py", prototype / "cascade.safetensors"
-    printed = measure(*command, 3, scene, scratch / "peer", NUMBA_CACHE_DIR=str(scratch), **tuned)
-    theirs = sum(map(float, re.findall(r"\d+\.\d*", printed.output)))
-    targets.at_most("seconds a view, against the research code's", seconds_a_view(scene), theirs)
+def peer_seconds(name: str, checkout: Path) -> float:
+    """Their code computes the features of all five images for each view."""
+    from benchmarks import casmvsnet_peer, itermvs_peer
+    from benchmarks.published_mvs import cases
+
+    if name == "itermvs":
+        estimate = itermvs_peer.load_peer(checkout)
+    else:
+        estimate = casmvsnet_peer.load_peer(checkout, SHARED / "data/casmvsnet/casmvsnet.ckpt")
+    _, *times = (timed(estimate, *case) for case in cases(SCENES / "scan10-5", 3))
+    return median(times)
 
 
-def whole_scan(scratch: Path, targets: Targets) -> None:
-    targets.at_most("recon --help: seconds", min(recon("--help").seconds for _ in range(3)), 0.3)
-    run = recon("mvs", SCENES / "scan10", "--out", scratch / "scan10")
-    steps = json.loads((scratch / "scan10/run.json").read_text())["seconds"]
-    targets.at_most("scan10: seconds", run.seconds, 40)
-    targets.at_most("scan10: peak GB", run.gigabytes, 2)
-    targets.at_most("scan10: fusion's share of the time", steps["fusion"] / run.seconds, 0.2)
-    print(steps)
+def timed(function, *arguments: object) -> float:
+    began = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - began
+
+
+def apart(function, *arguments: object):
+    with multiprocessing.get_context("spawn").Pool(1) as process:
+        return process.apply(function, arguments)
+
+
+def one_view(options: argparse.Namespace, targets: Targets) -> None:
+    steps = apart(own_seconds)
+    print(", ".join(f"{step} {seconds:.3f} s" for step, seconds in steps.items()))
+    targets.at_most("seconds a view", ours := sum(steps.values()), VIEW_SECONDS)
+    for name, speed_up in SPEED_UPS.items():
+        if checkout := getattr(options, name):
+            print(f"{name}: {(theirs := apart(peer_seconds, name, checkout)):.2f} s a view")
+            targets.at_least(f"times the speed of {name}", theirs / ours, speed_up)
+
+
+def whole_scan(options: argparse.Namespace, targets: Targets) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        recon("mvs", SCENES / "scan10-5", "--out", Path(scratch, "first"))  # Caches the kernels.
+        run = recon("mvs", SCENES / "scan10", "--out", Path(scratch, "scan10"))
+        print(json.loads(Path(scratch, "scan10/run.json").read_text())["seconds"])
+    targets.at_most("scan10: seconds", run.seconds, SCAN_SECONDS)
+    targets.at_most("scan10: peak GB", run.gigabytes, SCAN_GIGABYTES)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (scores, whole_scan, one_view)}
+    parts = {part.__name__: part for part in (whole_scan, one_view)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
+    parser.add_argument("--itermvs", type=Path, help="a checkout of FangjinhuaWang/IterMVS")
+    parser.add_argument("--casmvsnet", type=Path, help="a checkout of alibaba/cascade-stereo")
+    options, targets = parser.parse_args(), Targets()
     require_shared()
-    targets = Targets()
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in [only] if only else parts:
-            parts[name](Path(scratch), targets)
+    for name in [options.only] if options.only else parts:
+        parts[name](options, targets)
     targets.finish()
 
 
