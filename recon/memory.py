@@ -18,6 +18,7 @@ M_TRIM_THRESHOLD, DEFAULT_TRIM_THRESHOLD = -1, 128 * 1024
 M_TOP_PAD, DEFAULT_TOP_PAD = -2, 128 * 1024
 THREAD_HEAP_BYTES = 64 * 2**20  # With this much padding, glibc keeps a thread's empty heaps.
 M_MMAP_MAX, DEFAULT_MMAP_MAX = -4, 65536
+MADV_HUGEPAGE = 14  # Of madvise(2).
 HUGE_PAGED_BYTES = 2**30  # Addresses only: pages are taken as they are written.
 CACHE_LINE = 64
 
@@ -65,5 +66,5 @@ def _ask_for_huge_pages(libc: ctypes.CDLL) -> None:
     libc.malloc.restype = ctypes.c_void_p
     size = ctypes.c_size_t(HUGE_PAGED_BYTES)
     if block := libc.malloc(size):
-        libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), size, mmap.MADV_HUGEPAGE)
+        libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), size, MADV_HUGEPAGE)
         libc.free(ctypes.c_void_p(block))

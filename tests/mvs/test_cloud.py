@@ -1,5 +1,6 @@
 """Fusion on many threads, and without torch."""
 
+import pickle
 import subprocess
 import sys
 
@@ -22,14 +23,21 @@ def run(tmp_path_factory):
     return RunFolder(reconstruct(scene, folder / "run", MvsSettings(stages=2, cloud=False)).folder)
 
 
-@pytest.mark.parametrize("cores", [1, 16])
-def test_threads_give_the_cloud_of_one_view_after_another(run, monkeypatch, cores):
+class Elsewhere:
+    """Like a cluster, it gets its tasks as pickles."""
+
+    def map(self, task, parts):
+        return map(pickle.loads(pickle.dumps(task)), parts)
+
+
+@pytest.mark.parametrize(("cores", "cluster"), [(1, None), (16, None), (2, Elsewhere())])
+def test_threads_give_the_cloud_of_one_view_after_another(run, monkeypatch, cores, cluster):
     monkeypatch.setattr(cloud, "CORES", cores)
     record, settings = run.read_record(), FusionSettings()
     builder = CloudBuilder(settings.max_depth_error)
     for view, confident, depth in cloud.filtered_views(run, record, settings):
         builder.add(depth, run.read_map("images", view), confident.camera)
-    fused, _ = cloud.fused_cloud(run, record, settings, silent)
+    fused, _ = cloud.fused_cloud(run, record, settings, silent, cluster)
     np.testing.assert_equal(vars(fused), vars(builder.cloud()))
 
 
