@@ -1,5 +1,7 @@
 """What the networks see of a photograph."""
 
+from typing import Any
+
 import numba
 import numpy as np
 import torch
@@ -7,9 +9,12 @@ import torch.nn.functional as F
 
 from recon.kernels import simd
 from recon.kernels.jit import empty_image, inline, kernel, pixels, runs_compiled
-from recon.kernels.rows import enlarging_taps
+from recon.kernels.pointwise import merge_blocks
 
 CONTRAST_FLOOR = 0.012
+# The kernel takes each pixel as one vector of four channels, and averages cells of 4×4 pixels.
+FROM_COLOUR = np.hstack([np.eye(3), np.full((3, 1), 4 / 3)]).astype(np.float32)
+CELL_MEAN = torch.eye(simd.LANES, 3)[..., None, None].repeat(1, 1, 4, 4) / 16
 
 
 def normalise(images: torch.Tensor) -> torch.Tensor:
@@ -21,8 +26,10 @@ def normalise(images: torch.Tensor) -> torch.Tensor:
         return normalise_twin(images)
     height, width = images.shape[2:]
     out = empty_image(4, height, width)
-    mean, contrast = (np.empty((count, height // 4, width // 4), np.float32) for count in (3, 1))
-    _normalise(pixels(images), mean, contrast, pixels(out).reshape(height, -1))
+    # The brightness has a mean of 2 and a contrast of 1 everywhere.
+    mean = pixels(merge_blocks(images, CELL_MEAN, None))
+    mean[..., 3] = 2
+    _normalise(pixels(images), FROM_COLOUR, mean, np.empty_like(mean), pixels(out))
     return out
 
 
@@ -38,82 +45,98 @@ def normalise_twin(images: torch.Tensor) -> torch.Tensor:
 
 
 @inline
-def _blurred_row(cells: np.ndarray, y: int) -> np.ndarray:
-    """(C, 4W): row `y` of (C, H, W), smoothed over 3×3 cells and enlarged four times."""
-    channels, height, width = cells.shape
-    above, below, down = enlarging_taps(y, 4, height)
-    smooth, row = np.empty(width + 2, np.float32), np.empty((channels, 4 * width), np.float32)
-    for c in range(channels):
-        mixed = np.zeros(width + 2, np.float32)
-        for centre, share in ((above, np.float32(1) - down), (below, down)):
-            first, last = max(centre - 1, 0), min(centre + 2, height)
-            gain = share / np.float32(last - first)
-            for i in range(first, last):
-                for x in range(width):
-                    mixed[x + 1] += gain * cells[c, i, x]
-        for x in range(width):
-            smooth[x + 1] = (mixed[x] + mixed[x + 1] + mixed[x + 2]) * np.float32(1 / 3)
-        at_end = np.float32(3 / min(width, 2))  # Fewer cells count there.
-        smooth[1], smooth[width] = smooth[1] * at_end, smooth[width] * at_end
-        smooth[0], smooth[width + 1] = smooth[1], smooth[width]
-        for x in range(width):
-            middle = smooth[x + 1]
-            before, after = smooth[x] - middle, smooth[x + 2] - middle
-            row[c, 4 * x] = middle + np.float32(0.375) * before
-            row[c, 4 * x + 1] = middle + np.float32(0.125) * before
-            row[c, 4 * x + 2] = middle + np.float32(0.125) * after
-            row[c, 4 * x + 3] = middle + np.float32(0.375) * after
-    return row
+def _smoothed(cells: np.ndarray, middle: int) -> np.ndarray:
+    """(3, W + 2, 4): means over 3×3 cells, around the row `middle`. The border is repeated."""
+    height, width, pitch = cells.shape
+    smooth = np.empty((3, width + 2, 4), np.float32)
+    for x in range(width + 2):
+        j = min(max(x - 1, 0), width - 1)
+        for y in range(3):
+            i = min(max(middle + y - 1, 0), height - 1)
+            total, count = simd.zeros(4), np.float32(0)
+            for tap in range(9):
+                row, column = i + tap // 3 - 1, j + tap % 3 - 1
+                if 0 <= row < height and 0 <= column < width:
+                    total += simd.load(cells, (row * width + column) * pitch, 4)
+                    count += np.float32(1)
+            simd.store(smooth, 4 * (y * (width + 2) + x), total / count)
+    return smooth
 
 
 @inline
-def _average_cells(image: np.ndarray, mean: np.ndarray, cell: int) -> None:
-    sums = np.zeros(3 * image.shape[1], np.float32)
-    for y in range(4 * cell, 4 * cell + 4):
-        for at in range(len(sums)):
-            sums[at] += simd.element(image, y * len(sums) + at)
-    for c in range(3):
-        for x in range(mean.shape[2]):
-            at = 12 * x + c
-            total = sums[at] + sums[at + 3] + sums[at + 6] + sums[at + 9]
-            mean[c, cell, x] = total * np.float32(1 / 16)
+def _enlarged(smooth: np.ndarray, y: int, cell: int) -> Any:
+    """The four pixels in row `y`, 0 to 3, of a cell."""
+    pitch, share = 4 * smooth.shape[1], np.float32(abs(y - 1.5) / 4)
+    at, other = pitch + 4 * cell, pitch if y > 1 else -pitch
+    before = _blend(smooth, at, other, share)
+    centre = _blend(smooth, at + 4, other, share)
+    before, after = before - centre, _blend(smooth, at + 8, other, share) - centre
+    return (
+        centre + before * 0.375,
+        centre + before * 0.125,
+        centre + after * 0.125,
+        centre + after * 0.375,
+    )
 
 
 @inline
-def _measure_contrast(image: np.ndarray, mean: np.ndarray, contrast: np.ndarray, cell: int) -> None:
-    width = image.shape[1]
-    sums = np.zeros(width, np.float32)
-    for y in range(4 * cell, 4 * cell + 4):
-        local = _blurred_row(mean, y)
-        for x in range(width):
-            for c in range(3):
-                sums[x] += abs(simd.element(image, (y * width + x) * 3 + c) - local[c, x])
-    for x in range(width // 4):
-        total = sums[4 * x] + sums[4 * x + 1] + sums[4 * x + 2] + sums[4 * x + 3]
-        contrast[0, cell, x] = total * np.float32(1 / 48)
+def _blend(smooth: np.ndarray, at: int, other: int, share: float) -> Any:
+    start = simd.load(smooth, at, 4)
+    return start + (simd.load(smooth, at + other, 4) - start) * share
 
 
 @inline
-def _normalise_row(
-    image: np.ndarray, mean: np.ndarray, contrast: np.ndarray, y: int, out: np.ndarray
+def _subtract_mean(
+    image: np.ndarray,
+    mix: np.ndarray,
+    mean: np.ndarray,
+    contrast: np.ndarray,
+    out: np.ndarray,
+    row: int,
 ) -> None:
-    width, local, spread = image.shape[1], _blurred_row(mean, y), _blurred_row(contrast, y)
-    for x in range(width):
-        gain = np.float32(1) / (spread[0, x] + np.float32(CONTRAST_FLOOR))
-        brightness = np.float32(0)
-        for c in range(3):
-            value = simd.element(image, (y * width + x) * 3 + c)
-            out[4 * x + c] = (value - local[c, x]) * gain
-            brightness += value
-        out[4 * x + 3] = brightness * np.float32(4 / 3) - np.float32(2)
+    """Fill a row of cells of `out` and of `contrast`."""
+    smooth, (_, cells, pitch) = _smoothed(mean, row), mean.shape
+    red, green, blue = simd.load(mix, 0, 4), simd.load(mix, 4, 4), simd.load(mix, 8, 4)
+    for cell in range(cells):
+        sizes = simd.zeros(4)
+        for y in range(4):
+            local = _enlarged(smooth, y, cell)
+            for x in range(4):
+                at = 4 * ((4 * row + y) * cells + cell) + x
+                detail = red * simd.element(image, 3 * at) - local[x]
+                detail += green * simd.element(image, 3 * at + 1)
+                detail += blue * simd.element(image, 3 * at + 2)
+                simd.store(out, 4 * at, detail)
+                sizes += simd.at_least(detail, 0 - detail)
+        at = (row * cells + cell) * pitch
+        simd.store(contrast, at, sizes)
+        total = (
+            simd.element(contrast, at)
+            + simd.element(contrast, at + 1)
+            + simd.element(contrast, at + 2)
+        )
+        simd.store(
+            contrast, at, simd.zeros(4) + (total * np.float32(1 / 48) + np.float32(CONTRAST_FLOOR))
+        )
+        contrast[row, cell, 3] = 1
+
+
+@inline
+def _divide_by_contrast(contrast: np.ndarray, out: np.ndarray, row: int) -> None:
+    smooth, cells = _smoothed(contrast, row), contrast.shape[1]
+    for cell in range(cells):
+        for y in range(4):
+            local = _enlarged(smooth, y, cell)
+            for x in range(4):
+                at = 16 * ((4 * row + y) * cells + cell) + 4 * x
+                simd.store(out, at, simd.load(out, at, 4) / local[x])
 
 
 @kernel
-def _normalise(image: np.ndarray, mean: np.ndarray, contrast: np.ndarray, out: np.ndarray) -> None:
-    """`mean` and `contrast` are filled too, for cells of 4×4 pixels. `out` is (H, 4W)."""
-    for cell in numba.prange(mean.shape[1]):
-        _average_cells(image, mean, np.intp(cell))
-    for cell in numba.prange(mean.shape[1]):
-        _measure_contrast(image, mean, contrast, np.intp(cell))
-    for y in numba.prange(len(image)):
-        _normalise_row(image, mean, contrast, np.intp(y), out[y])
+def _normalise(
+    image: np.ndarray, mix: np.ndarray, mean: np.ndarray, contrast: np.ndarray, out: np.ndarray
+) -> None:
+    for row in numba.prange(len(mean)):
+        _subtract_mean(image, mix, mean, contrast, out, np.intp(row))
+    for row in numba.prange(len(mean)):
+        _divide_by_contrast(contrast, out, np.intp(row))
