@@ -10,8 +10,10 @@ from recon.errors import InputError
 from recon.formats.images import check_image, list_files
 from recon.formats.video import frame_sizes
 from recon.mvs.depth import check_working_size
-from recon.mvs.matching import Search, match_views
+from recon.mvs.matching import Search, match_views, side_by_side
+from recon.mvs.models.base import DepthModel
 from recon.mvs.models.loading import load_model
+from recon.mvs.refinement import first_pass, load_second_pass
 from recon.mvs.schedule import CACHE_BYTES
 from recon.mvs.settings import MvsSettings
 from recon.mvs.survey import survey
@@ -26,8 +28,7 @@ from recon.scene.solving import FRAMES_A_SECOND, MOST_FRAMES
 # Rules of thumb, from the runs in docs/figures.md. Sizes are in bytes for each working pixel.
 START_SECONDS, OVERHEAD = 5, 1.05  # Reading, writing and fusion, on top of the network's time.
 LIBRARIES = 550e6
-NETWORK = {1: 400, 2: 450, 3: 700, 4: 1300}  # By the number of stages.
-FEATURES, FUSION, DISK = 60, 200, 9
+FEATURES, FUSION, DISK = 60, 200, 21  # Over half of the disk is freed after the second pass.
 TRIAL_SIZE = 1152
 UNTIMED_SECONDS_A_PIXEL = 0.45e-6  # Of two cores, where there are no cameras to run a trial with.
 
@@ -52,13 +53,14 @@ def inspect(
 ) -> Inspection:
     """Read and survey `capture`, and time the network on one view. Nothing is written."""
     source = find_sources(capture, settings.layout)[0]
+    model = load_model(settings)
     if source.layout == BARE:
-        return _inspect_bare(source, settings)
+        return _inspect_bare(source, model, settings)
     scene, refusal = read_scene(capture, settings.layout, settings.masks), []
     began = time.perf_counter()
     try:
         check_working_size(scene, settings.max_size)
-        scene = survey(scene, settings, progress)
+        scene = survey(scene, settings, progress, model)
     except InputError as error:
         refusal.append(str(error).splitlines()[0])
     survey_seconds = time.perf_counter() - began
@@ -77,10 +79,12 @@ def inspect(
     )
     if refusal:
         return found
-    return _with_costs(found, sizes, settings, _seconds_a_pixel(scene, settings), survey_seconds)
+    return _with_costs(
+        found, sizes, model, _seconds_a_pixel(scene, model, settings), survey_seconds
+    )
 
 
-def _inspect_bare(source: Source, settings: MvsSettings) -> Inspection:
+def _inspect_bare(source: Source, model: DepthModel, settings: MvsSettings) -> Inspection:
     note = "There are no cameras. They will be solved first, in a few seconds a photograph."
     if source.path.is_dir():
         sizes, problems = [], []
@@ -97,12 +101,12 @@ def _inspect_bare(source: Source, settings: MvsSettings) -> Inspection:
     found = Inspection(
         str(source), len(sizes), sorted(set(sizes)), [], None, [note], problems, usable
     )
-    return _with_costs(found, sizes, settings, UNTIMED_SECONDS_A_PIXEL, 0) if usable else found
+    return _with_costs(found, sizes, model, UNTIMED_SECONDS_A_PIXEL, 0) if usable else found
 
 
-def _seconds_a_pixel(scene: Scene, settings: MvsSettings) -> float:
-    """One view's matching and one image's features, on this machine."""
-    model, view = load_model(settings), list(scene.views.values())[len(scene.views) // 2]
+def _seconds_a_pixel(scene: Scene, model: DepthModel, settings: MvsSettings) -> float:
+    """One view's two passes and one image's features, on this machine."""
+    view = list(scene.views.values())[len(scene.views) // 2]
     assert view.depth_range is not None
     search = Search(view.id, view.sources[: settings.sources], *view.depth_range)
     with inference():
@@ -115,20 +119,33 @@ def _seconds_a_pixel(scene: Scene, settings: MvsSettings) -> float:
         began = time.perf_counter()
         model.describe(matched.image)
         features = time.perf_counter() - began
-    return max(whole - len(search.sources) * features, features) / matched.maps.depth.size
+    seconds = max(whole - len(search.sources) * features, features)
+    if second_pass := load_second_pass(model, settings):
+        # The view's own maps stand in for its sources', at the same cost.
+        used = (view.id, *search.sources)
+        maps = [first_pass(matched.image, *matched.maps[:2])] * len(used)
+        cameras = [scene.views[number].camera.resized(matched.camera.size) for number in used]
+        with inference():
+            for _ in range(2):
+                began = time.perf_counter()
+                second_pass(maps, cameras)
+                refining = time.perf_counter() - began
+        seconds += refining
+    return seconds / matched.maps.depth.size
 
 
 def _with_costs(
     found: Inspection,
     sizes: list[tuple[int, int]],
-    settings: MvsSettings,
+    model: DepthModel,
     seconds_a_pixel: float,
     survey_seconds: float,
 ) -> Inspection:
     pixels = [height * width for height, width in sizes]
     # A tile computes the features of its sources anew, and has a border.
     effort = sum(count * (2.5 if count > MAX_WHOLE_PIXELS else 1) for count in pixels)
-    network = NETWORK[settings.stages] * min(max(pixels), MAX_WHOLE_PIXELS)
+    largest = min(max(pixels), MAX_WHOLE_PIXELS)
+    network = side_by_side(model, largest) * model.bytes_a_pixel * largest
     cache = min(CACHE_BYTES, FEATURES * sum(pixels))
     return replace(
         found,
