@@ -20,7 +20,7 @@ from recon.training.scenes.layouts import (
 from recon.training.scenes.roads import random_road
 from recon.training.scenes.world import MATERIAL_FIELDS, Lighting, Shape, World
 
-SHARES = {"cluster": 0.36, "relief": 0.24, "room": 0.2, "street": 0.07, "road": 0.13}
+SHARES = {"cluster": 0.55, "relief": 0.2, "room": 0.15, "street": 0.03, "road": 0.07}
 
 
 def random_layout(
@@ -41,7 +41,8 @@ def random_layout(
         layout = random_cluster(rng, textures, views, size)
         layout = _relief(rng, layout) if kind == "relief" else layout
     if kind != "road":
-        _add_detail(rng, layout.world.solids, layout.cameras[0], 0.7 if kind == "relief" else 0.2)
+        _add_detail(rng, layout.world.solids, layout.cameras[0], 0.7 if kind == "relief" else 0.1)
+        _add_grilles(rng, layout, rng.uniform(-0.15, 0.4))
     return replace(layout, world=_relit(rng, layout.world, str(kind)))
 
 
@@ -133,11 +134,11 @@ def _road(
 
 
 def _add_detail(rng: np.random.Generator, solids: np.ndarray, camera: Camera, rough: float) -> None:
-    """Masonry on the share `rough` of the solids, and some lattices and mirrors."""
+    """Masonry on the share `rough` of the solids, some pores, and glossy floors."""
     count = len(solids)
     pixel = np.linalg.norm(solids["centre"] - camera.centre, axis=1).clip(1, 4)
     pixel /= camera.intrinsics[0, 0]
-    smallest, chance = solids["extent"].min(1), rng.random((4, count))
+    smallest, chance = solids["extent"].min(1), rng.random((3, count))
     course = pixel * log_uniform(rng, 8, 70, count)
     solids["joint_frequency"] = 1 / course
     joints = np.minimum(course * log_uniform(rng, 0.04, 0.35, count), smallest / 2)
@@ -146,11 +147,13 @@ def _add_detail(rng: np.random.Generator, solids: np.ndarray, camera: Camera, ro
     porous = (chance[1] < 0.25 * rng.random() ** 2) & (solids["extent"].max(1) < 1)
     solids["porosity"] = rng.uniform(0.3, 0.85, count) * porous
     solids["pore_frequency"] = 1 / (pixel * log_uniform(rng, 14, 90, count))
-    smooth = (solids["joints"] == 0) & (solids["bump"] < 0.003) & ~porous
-    solids["mirror"] = log_uniform(rng, 0.03, 0.4, count) * (chance[2] < 0.25) * smooth
+    # On walls, mirrors would teach a network to take what lies behind an opening for a reflection.
+    smooth = (solids["joints"] == 0) & (solids["bump"] < 0.003)
+    floor = (solids["extent"][:, 0] > 5) & (solids["extent"][:, 2] > 5)
+    solids["mirror"] = log_uniform(rng, 0.03, 0.4, count) * (chance[2] < 0.25) * smooth * floor
 
 
-def add_grilles(rng: np.random.Generator, layout: Layout, share: float) -> None:
+def _add_grilles(rng: np.random.Generator, layout: Layout, share: float) -> None:
     """Turn about this share of the small solids into grilles, railings and frames."""
     solids, camera = layout.world.solids, layout.cameras[0]
     pixel = np.linalg.norm(solids["centre"] - camera.centre, axis=1) / camera.intrinsics[0, 0]
@@ -158,7 +161,7 @@ def add_grilles(rng: np.random.Generator, layout: Layout, share: float) -> None:
     fitting = (extent[:, :2].min(1) > 12) & (extent.max(1) < 400)
     for index in np.flatnonzero(fitting & (rng.random(len(solids)) < share)):
         solid = solids[index]
-        period = log_uniform(rng, 12, 130) * np.array([1, log_uniform(rng, 0.7, 6)])
+        period = log_uniform(rng, 14, 150) * np.array([1, log_uniform(rng, 0.7, 6)])
         bar = np.maximum(period[0] * log_uniform(rng, 0.06, 0.5, 2), 2)
         order = rng.permutation(2)
         solid["gap_period"], solid["gaps"] = (

@@ -7,13 +7,14 @@ import numpy as np
 
 from recon.training.mvs.generated import SCENES_PER_TEXTURE_GROUP, USES, VALIDATION_SEED
 from recon.training.pool import Pool
-from recon.training.scenes.layouts import NEAREST_TRUTH, Layout, random_cluster, random_street
-from recon.training.scenes.mixture import add_grilles, random_layout
+from recon.training.scenes.layouts import NEAREST_TRUTH, random_cluster, random_street
+from recon.training.scenes.mixture import random_layout
 from recon.training.scenes.render import render
 from recon.training.scenes.textures import random_textures, sample_photos
 from recon.training.stereo.samples import Sample
 
-STREET_SHARE, ROAD_SHARE = 0.3, 0.15  # Of plain and of varied scenes.
+STREET_SHARE = 0.3  # Of plain scenes.
+SHARES = {"cluster": 0.53, "room": 0.32, "road": 0.15}  # Of varied ones.
 WIDEST_BASELINE = 0.2  # In depths of the nearest surfaces.
 WIDEST_SHIFT = 0.3  # The largest disparity, in widths of the picture.
 
@@ -28,7 +29,9 @@ def generated_pair(
 ) -> Sample:
     """Nearly all disparities lie between 1 and a random share of `max_disparity`."""
     plain = random_street if rng.random() < STREET_SHARE else random_cluster
-    layout = (_varied_layout if varied else plain)(rng, textures, 2, size)
+    layout = (
+        random_layout(rng, textures, 2, size, SHARES) if varied else plain(rng, textures, 2, size)
+    )
     left = render(layout.world, layout.cameras[0], cuda=cuda)
     known, camera = left.depth > NEAREST_TRUTH, left.camera
     inverse = np.divide(1, left.depth, out=np.zeros_like(left.depth), where=known)
@@ -45,18 +48,6 @@ def generated_pair(
     disparity = (focal * baseline * inverse - offset).clip(0) * known
     right = render(layout.world, beside, cuda=cuda)
     return Sample(left.image, right.image, disparity.astype(np.float32))
-
-
-def _varied_layout(
-    rng: np.random.Generator, textures: np.ndarray, views: int, size: tuple[int, int]
-) -> Layout:
-    """Only cars reflect: two views cannot tell a reflection from what lies behind an opening."""
-    if rng.random() < ROAD_SHARE:
-        return random_layout(rng, textures, views, size, {"road": 1})
-    layout = random_layout(rng, textures, views, size, {"cluster": 0.62, "room": 0.38})
-    layout.world.solids["mirror"] = 0
-    add_grilles(rng, layout, rng.uniform(-0.15, 0.4))
-    return layout
 
 
 class GeneratedPairs:
