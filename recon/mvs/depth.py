@@ -141,6 +141,8 @@ def _match(
     def write(matched: Matched) -> None:
         number, camera, image, (depth, _, stages) = matched
         view, confidence = records[number], usable_confidence(scene.views[number], matched)
+        if settings.depth_range:  # The planes reach a little beyond it.
+            confidence *= (depth >= view.depth_range[0]) & (depth <= view.depth_range[1])
         maps = {} if view.has_second_pass else {"depth_est": depth, "confidence": confidence}
         if view.has_second_pass:
             run.write_first_pass(view, first_pass(image, depth, confidence))
