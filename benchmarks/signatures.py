@@ -12,7 +12,11 @@ import recon
 from benchmarks import inputs
 from recon.kernels.first_run import SIGNATURES
 
+# By a module that only the job loads, or else that only it and those before it load.
 JOBS = {
+    "recon.stereo.matcher": lambda root: recon.match_stereo(
+        root / "left", root / "right", root / "maps"
+    ),
     "recon.networks.cascade.network": lambda root: recon.reconstruct(root / "scene", root / "run"),
     "recon.completion.completer": lambda root: recon.complete(
         root / "image", root / "sparse", root / "dense"
@@ -40,6 +44,7 @@ def main() -> None:
         root, parts = Path(name), []
         inputs.capture(root, 3, (300, 400))
         inputs.scans(root, 1)
+        inputs.pairs(root, 1)
         inputs.dtu(root, 50_000)
         for job in JOBS:
             lines = subprocess.check_output([sys.executable, "-m", __spec__.name, job, root])
