@@ -63,10 +63,9 @@ def _compute_logits(
 ) -> None:
     """From a (W, C) row to (36, W). `planes` ends with a row of ones and a row of zeros."""
     width, channels = features.shape
-    for first in range(0, channels, LANES):
-        for x in range(width):
-            for c in range(LANES):
-                planes[first + c, x] = simd.element(features, x * channels + first + c)
+    for x in range(0, width, LANES):
+        for c in range(0, channels, LANES):
+            simd.transpose(features, x * channels + c, channels, planes, c * width + x, width)
     transform(weights, planes, out)
 
 
