@@ -17,7 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MAX_THREADS = 8
-METHOD_SETTINGS = ("model", "stages", "max_size", "weights")
+METHOD_SETTINGS = ("model", "stages", "max_size", "weights", "refiner")
 DATA_FOLDER, RESULTS_FOLDER = Path("data"), Path("out")
 
 log = logging.getLogger("recon")

@@ -9,6 +9,7 @@ from recon.errors import InputError
 from recon.evaluation.request import METHOD_SETTINGS, RESULTS_FOLDER, Request
 from recon.formats.files import read_bytes
 from recon.mvs.run_folder import RunFolder
+from recon.mvs.settings import MvsSettings
 
 CLOUD = "cloud.ply"
 
@@ -97,6 +98,7 @@ def _check_method(request: Request, clouds: list[Path], missing: dict[str, Path]
     wanted = {name: getattr(request.mvs, name) for name in METHOD_SETTINGS}
     if request.mvs.weights:
         wanted["weights"] = hashlib.sha256(read_bytes(Path(request.mvs.weights))).hexdigest()
+    wanted["refiner"] = request.mvs.refiner and str(request.mvs.refiner)
     others = [cloud for cloud in clouds if _method_of(cloud) != wanted]
     if others and request.method:
         raise InputError(
@@ -113,4 +115,6 @@ def _method_of(cloud: Path) -> dict[str, object] | None:
         return None
     record = run.read_record()
     method = {name: record.settings.get(name) for name in METHOD_SETTINGS}
+    if record.weights.get("model") != "cascade":  # No release gives the others a second pass.
+        method["refiner"] = MvsSettings.refiner
     return method | {"weights": method["weights"] and record.weights["sha256"]}

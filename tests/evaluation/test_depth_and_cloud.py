@@ -1,4 +1,5 @@
 import csv
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from recon.evaluation.settings import EvalSettings
 from recon.formats.depth_maps import write_depth
 from recon.formats.images import read_image, write_image
 from recon.mvs.run_folder import RunFolder, RunRecord, ViewRecord
+from recon.scene.camera import Camera
+from recon.scene.lens import Lens, straightened
 
 DEPTH = "depth", "--truth", "truth", "--pred", "run"
 
@@ -101,3 +104,23 @@ def test_names_stay_text_and_inputs_stay_whole(cli, refusal):
     assert name in cli("eval", "--dataset", "cloud", "--truth", f"{name}.ply", *options).out
     assert list(csv.reader(Path("scores.csv").read_text().splitlines()))[1][0] == f"'{name}"
     assert "would replace" in refusal("cloud", "--truth", f"{name}_accuracy.ply", *options)
+
+
+@pytest.mark.parametrize("through_lens", [True, False])
+def test_truth_with_the_photographs_distortion_is_straightened(scores, through_lens):
+    """Depth rises by 200 for each unit of x/z, so a pixel's truth tells which ray it has."""
+    lens = Lens("SIMPLE_RADIAL", (200, 128, 96, -0.2), (192, 256))
+    intrinsics, size = straightened(lens)
+    camera = Camera(intrinsics, np.eye(4), size).limited_to(128)
+    y, x = np.indices(camera.size)
+    depth = 500 + 200 * (x - camera.intrinsics[0, 2]) / camera.intrinsics[0, 0]
+    y, x = np.indices(lens.size).reshape(2, -1) + 0.5
+    rays = lens.to_colmap().cam_from_img(np.column_stack([x, y]))
+    Path("truth").mkdir()
+    truth = 500 + 200 * rays[:, 0].reshape(lens.size) if through_lens else depth
+    write_depth(Path("truth/0.pfm"), truth)
+    run = RunFolder("run")
+    view = ViewRecord(0, "0.jpg", camera.size, (1, 2), (), "", lens=astuple(lens))
+    run.write_view(view, camera, np.zeros((*camera.size, 3), np.uint8), {"depth_est": depth}, depth)
+    run.write_record(RunRecord("scene", "colmap", {}, {}, [view], []))
+    assert scores(*DEPTH)["mae"] < 0.4

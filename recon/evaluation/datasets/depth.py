@@ -18,7 +18,9 @@ from recon.formats.depth_maps import DEPTH_SUFFIXES, read_depth
 from recon.formats.images import read_image
 from recon.formats.pairing import files_in, frame_name
 from recon.formats.previews import colour_map
-from recon.mvs.run_folder import RunFolder
+from recon.mvs.run_folder import RunFolder, ViewRecord
+from recon.scene.camera import Camera
+from recon.scene.lens import Lens, straightened, undistort_map
 
 TRUTH_FOLDERS = ("rendered_depth_maps", "depth_gt", "depths", "depth")
 MILLIMETRES = (2, 8)
@@ -43,6 +45,7 @@ class _View:
     truth: Path
     result: Path
     stages: dict[str, Path]  # By their number.
+    optics: tuple[Lens, Camera] | None = None  # Of a photograph that was straightened.
 
 
 def score(request: Request) -> Report:
@@ -92,6 +95,8 @@ def _limits(request: Request, view: _View) -> tuple[dict[str, float], list[str]]
 def _score_view(request: Request, limits: dict[str, float], name: str, view: _View) -> list[Scores]:
     """For each stage, and then for the final map."""
     whole_truth = _read_truth(request, view.truth)
+    if view.optics and _shows_photograph(whole_truth.shape, *view.optics):
+        whole_truth = undistort_map(whole_truth, *view.optics)
     rows, panels = [], []
     for path in (*view.stages.values(), view.result):
         result = read_depth(path, request.settings.depth_scale)
@@ -114,6 +119,15 @@ def _score_view(request: Request, limits: dict[str, float], name: str, view: _Vi
         panels = panels[:-2] + panels[-1:]
         maps.write_error_map(request.out, name, _picture(panels, whole_truth, max(limits.values())))
     return rows
+
+
+def _shows_photograph(size: tuple[int, ...], lens: Lens, camera: Camera) -> bool:
+    """Whether a true map has the pixels of the photograph, and not of the straightened picture."""
+    straight = straightened(lens)[1]
+    if size in (camera.size, straight):
+        return False
+    misfits = [abs(size[0] / size[1] - height / width) for height, width in (lens.size, straight)]
+    return misfits[0] <= misfits[1]
 
 
 def _picture(panels: list[_Panel], truth: np.ndarray, limit: float) -> np.ndarray:
@@ -180,9 +194,10 @@ def _views_of(scene: Path, pred: Path, prefix: str) -> tuple[dict[str, _View], i
     truths: dict[str, list[Path]] = {}
     for path in files_in(folder, DEPTH_SUFFIXES):
         truths.setdefault(_frame(path), []).append(path)
-    run = RunFolder(pred)
+    run, records = RunFolder(pred), {}
     if run.record_path.is_file():
-        sources = {run.file("depth_est", v.id): Path(v.source) for v in run.read_record().views}
+        records = {run.file("depth_est", view.id): view for view in run.read_record().views}
+        sources = {path: Path(view.source) for path, view in records.items()}
         if not any(_frame(source) in truths for source in sources.values()):
             sources = {path: path for path in sources}
     else:
@@ -199,13 +214,22 @@ def _views_of(scene: Path, pred: Path, prefix: str) -> tuple[dict[str, _View], i
             raise InputError(f"{rivals[0]} and {rivals[1]} name the same view. Move one away.")
         taken[frame] = source
         own = {stage.name: path for stage in stages if (path := stage / result.name).is_file()}
-        views[prefix + result.stem] = _View(truths[frame][0], result, own)
+        views[prefix + result.stem] = _View(
+            truths[frame][0], result, own, _optics(run, records.get(result))
+        )
     if not views:
         raise InputError(
             f"No map in {folder} is named like a view of {pred}, such as "
             f"{next(iter(sources.values())).stem}. Give each the name or number of its view."
         )
     return views, len(sources)
+
+
+def _optics(run: RunFolder, view: ViewRecord | None) -> tuple[Lens, Camera] | None:
+    if view is None or view.lens is None:
+        return None
+    model, parameters, (height, width) = view.lens
+    return Lens(model, tuple(parameters), (height, width)), run.read_camera(view)
 
 
 def _frame(path: Path) -> str:
