@@ -15,8 +15,7 @@ from recon.errors import InputError, RunError
 from recon.formats.images import resize_image
 from recon.formats.weights import Weights
 from recon.memory import reused_memory
-from recon.mvs.blank import usable_confidence
-from recon.mvs.matching import WORKING_BYTES, Matched, Search, match_views
+from recon.mvs.matching import WORKING_BYTES, Matched, Search, match_views, usable_confidence
 from recon.mvs.models.base import DepthModel
 from recon.mvs.models.loading import load_model
 from recon.mvs.refinement import BYTES_A_PIXEL, SecondPass, first_pass

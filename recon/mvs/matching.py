@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from recon.background import CORES, read_ahead
+from recon.fusion.blank import blank_areas
 from recon.mvs.models.base import DepthMaps, DepthModel, Described
 from recon.mvs.schedule import (
     CACHE_BYTES,
@@ -22,7 +23,7 @@ from recon.mvs.schedule import (
 )
 from recon.mvs.tiles import match_in_tiles, needs_tiles
 from recon.scene.camera import Camera
-from recon.scene.pixels import view_image
+from recon.scene.pixels import view_image, view_mask
 from recon.scene.scene import View
 from recon.workers import MAX_WORKERS, frame_workers
 
@@ -43,6 +44,14 @@ class Matched(NamedTuple):
     camera: Camera  # At the working size, as are the image and the maps.
     image: np.ndarray
     maps: DepthMaps
+
+
+def usable_confidence(view: View, matched: Matched) -> np.ndarray:
+    """The network's probability map, with 0 in blank areas and outside the view's mask."""
+    usable = ~blank_areas(matched.image, matched.maps.confidence)
+    if (wanted := view_mask(view, matched.camera)) is not None:
+        usable &= wanted
+    return matched.maps.confidence * usable
 
 
 def side_by_side(model: DepthModel, pixels: int) -> int:

@@ -15,8 +15,7 @@ from recon.errors import InputError
 from recon.formats.weights import read_weights, shipped_weights
 from recon.fusion.filtering import DepthView, consistent_depth
 from recon.fusion.settings import FusionSettings
-from recon.mvs.blank import usable_confidence
-from recon.mvs.matching import Matched, Search, match_views
+from recon.mvs.matching import Matched, Search, match_views, usable_confidence
 from recon.mvs.models.base import DepthModel
 from recon.mvs.models.cascade import CascadeModel
 from recon.mvs.settings import MvsSettings

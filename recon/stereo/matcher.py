@@ -9,7 +9,7 @@ import numpy as np
 from recon.errors import InputError
 from recon.formats.clouds import Cloud
 from recon.formats.rigs import Rig, read_rigs
-from recon.mvs.blank import blank_areas
+from recon.fusion.blank import blank_areas
 from recon.runtime import choose_device, inference
 from recon.stereo.cloud import pair_cloud
 from recon.stereo.consistency import mismatches, with_background

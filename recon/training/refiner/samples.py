@@ -7,8 +7,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from recon.fusion.blank import blank_areas
 from recon.kernels.evidence import CELL, Evidence
-from recon.mvs.blank import blank_areas
 from recon.mvs.models.base import DepthModel, Described
 from recon.mvs.refinement import first_pass, gather_evidence
 from recon.runtime import inference

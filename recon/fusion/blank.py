@@ -7,22 +7,10 @@ view does so alike. Neither filter then removes those pixels, and the object get
 import cv2
 import numpy as np
 
-from recon.mvs.matching import Matched
-from recon.scene.pixels import view_mask
-from recon.scene.scene import View
-
 MAX_VARIATION = 3  # Grey levels within 3×3 pixels of the smoothed image.
 BLOWN = 240  # Brighter than this, what seems to be texture is mostly glare and clipping.
 MIN_AREA = 0.002  # As a share of the image. Smaller gaps in a texture are bridged well.
 RIM, RIM_CONTRAST = 4, 16  # Pixels, and grey levels: how far an area grows towards an outline.
-
-
-def usable_confidence(view: View, matched: Matched) -> np.ndarray:
-    """The network's probability map, with 0 in blank areas and outside the view's mask."""
-    usable = ~blank_areas(matched.image, matched.maps.confidence)
-    if (wanted := view_mask(view, matched.camera)) is not None:
-        usable &= wanted
-    return matched.maps.confidence * usable
 
 
 def blank_areas(image: np.ndarray, confidence: np.ndarray) -> np.ndarray:
