@@ -99,7 +99,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=names, metavar="CASE", help=", ".join(names))
     parser.add_argument("--warm", action="store_true", help="make no cold runs")
     parser.add_argument("--quick", action="store_true", help="--warm, on the small inputs alone")
-    parser.add_argument("--all", action="store_true", help="fill every cell, in about an hour")
+    parser.add_argument("--all", action="store_true", help="fill every cell, which takes long")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the inputs for next time")
     options = parser.parse_args()
     options.warm |= options.quick
