@@ -16,10 +16,10 @@ import numpy as np
 
 from benchmarks.measure import SHARED
 from recon.evaluation.disparity import disparity_errors
+from recon.formats.stereo_layouts import StoredPair, kitti_pairs, middlebury_pairs
 from recon.formats.weights import weights_path
 from recon.stereo.consistency import fill_rows
 from recon.stereo.matcher import StereoMatcher
-from recon.stereo.sets import StoredPair, kitti_pairs, middlebury_pairs
 from recon.stereo.settings import StereoSettings
 from recon.training.stereo.datasets import read_sample
 

@@ -16,8 +16,8 @@ from recon.evaluation.request import RESULTS_FOLDER, Request
 from recon.formats.depth_maps import DEPTH_SUFFIXES, read_depth
 from recon.formats.files import find
 from recon.formats.images import open_image
+from recon.formats.stereo_layouts import StoredPair
 from recon.stereo.pairs import FOLDER_NAME, PLAIN_OUTPUTS, Pair
-from recon.stereo.sets import StoredPair
 from recon.stereo.settings import StereoSettings
 
 METRICS = (*ERRORS, maps.COVERAGE)

@@ -12,6 +12,7 @@ import numpy as np
 
 from recon.errors import InputError
 from recon.formats.files import atomic_path
+from recon.formats.point_tables import ply_table
 
 # Shared library: its package on Debian and Ubuntu, and on Fedora.
 SYSTEM_PACKAGES = {
@@ -95,18 +96,21 @@ def write_cloud(path: Path, cloud: Cloud) -> None:
     write_with_open3d(path, lambda name: open3d.t.io.write_point_cloud(name, geometry), payload)
 
 
-def read_cloud(path: Path) -> Cloud:
+def read_cloud(path: str | Path) -> Cloud:
     """A PLY file that `write_cloud` wrote."""
-    open3d = load_open3d()
-    with quiet_open3d():
-        stored = open3d.t.io.read_point_cloud(str(path)).point
-    if "positions" not in stored:
-        raise InputError(f"{path} is missing or holds no points. Run `recon mvs` to make it.")
-    # Where a file ends early, Open3D leaves the other points as whatever memory held.
-    with path.open("rb") as file:
-        header = b"".join(file.read(4096).partition(b"end_header\n")[:2])
-    payload = sum(values.numpy().nbytes for _, values in stored.items())
-    if b"format binary" in header and path.stat().st_size < len(header) + payload:
-        raise InputError(f"{path} is truncated. Run `recon fuse` to make it again.")
-    extras = (stored[name].numpy() if name in stored else None for name in ("colors", "normals"))
-    return Cloud(stored["positions"].numpy(), *extras)
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path} is missing. Run `recon mvs` to make it.")
+    try:
+        table = ply_table(path)
+        points = table.columns("x", "y", "z") if table else None
+    except InputError as error:
+        raise InputError(f"{path} is truncated. Run `recon fuse` to make it again.") from error
+    if table is None or points is None or len(points) == 0:
+        raise InputError(f"{path} holds no points. Run `recon mvs` to make it.")
+    colours, normals = table.columns("red", "green", "blue"), table.columns("nx", "ny", "nz")
+    return Cloud(
+        points,
+        None if colours is None else colours.astype(np.uint8, copy=False),
+        None if normals is None else normals.astype(np.float32, copy=False),
+    )

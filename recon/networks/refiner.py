@@ -3,6 +3,8 @@
 It predicts no depth of its own: where the sources propose nothing, nothing moves.
 """
 
+import functools
+
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -37,7 +39,7 @@ def _cues(cells: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         [1, 1, 1, 2, 3, 2, 1, 1], 1
     )
     above, below = fit.split(1, 1)
-    broad_above, broad_below = (sum(neighbours(fit)) / 9).split(1, 1)
+    broad_above, broad_below = (functools.reduce(torch.add, neighbours(fit)) / 9).split(1, 1)
     step, broad_step = above / (below + 0.1), broad_above / (broad_below + 0.05)
     steep = F.pad(disparity.diff(dim=2).abs(), (0, 0, 0, 1)) + F.pad(
         disparity.diff(dim=3).abs(), (0, 1)

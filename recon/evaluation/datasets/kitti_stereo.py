@@ -5,7 +5,7 @@ from recon.evaluation.request import Request
 from recon.evaluation.stereo_sets import Rules, score_pairs
 from recon.formats.depth_maps import DEPTH_SUFFIXES
 from recon.formats.images import list_files
-from recon.stereo.sets import KITTI_VISIBLE, StoredPair, kitti_pairs
+from recon.formats.stereo_layouts import KITTI_VISIBLE, StoredPair, kitti_pairs
 
 PAIRS_2015, PAIRS_2012 = 200, 194
 DOWNLOAD = """Download data_scene_flow.zip from

@@ -3,7 +3,7 @@
 from recon.evaluation.report import Report
 from recon.evaluation.request import Request
 from recon.evaluation.stereo_sets import Rules, score_pairs
-from recon.stereo.sets import middlebury_pairs
+from recon.formats.stereo_layouts import middlebury_pairs
 
 RULES = Rules(
     15, notes=("Errors are in the maps' own pixels. Middlebury's table counts full-size ones.",)

@@ -3,7 +3,7 @@
 from recon.evaluation.report import Report
 from recon.evaluation.request import Request
 from recon.evaluation.stereo_sets import Rules, score_pairs
-from recon.stereo.sets import is_sceneflow_test, sceneflow_pairs
+from recon.formats.stereo_layouts import is_sceneflow_test, sceneflow_pairs
 
 RULES = Rules(4370, max_truth=192, notes=("True disparities of 192 or more are left out.",))
 DOWNLOAD = """Download FlyingThings3D's disparity and final pass from

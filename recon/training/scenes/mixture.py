@@ -88,7 +88,7 @@ def _room(rng: np.random.Generator, layout: Layout) -> Layout:
     walls["axes"], walls["centre"] = turn, np.array(centres) @ turn
     walls["extent"] = (0.5, 9, 9), (0.5, 9, 9), (9, 9, 0.5), (9, 0.5, 9)
     walls["bump"], walls["rounding"], walls["shape"] = 0, 0, Shape.BOX
-    walls["contrast"], walls["grain"] = log_uniform(rng, 0.004, [[0.5], [0.1]], (2, 4))
+    walls["contrast"], walls["grain"] = (log_uniform(rng, 0.004, most, 4) for most in (0.5, 0.1))
     walls["colour"] = (walls["colour"] + rng.normal(0, 0.05, (4, 1))).clip(0.1, 1)
     solids = np.concatenate([layout.world.solids, walls])
     solids["centre"][FLOOR + 1 : -4, ::2] *= rng.uniform(0.55, 1)

@@ -5,7 +5,7 @@ from pathlib import Path
 from recon.errors import InputError
 from recon.formats.depth_maps import read_depth
 from recon.formats.images import read_image
-from recon.stereo.sets import (
+from recon.formats.stereo_layouts import (
     StoredPair,
     is_sceneflow_test,
     kitti_pairs,
