@@ -102,7 +102,8 @@ def _check_method(request: Request, clouds: list[Path], missing: dict[str, Path]
     others = [cloud for cloud in clouds if _method_of(cloud) != wanted]
     if others and request.method:
         raise InputError(
-            f"{others[0]} was not made with this --model, --stages, --max-size and --weights. "
+            f"{others[0]} was not made with this --model, --stages, --max-size and --weights, "
+            "or lacks the second pass. "
             "Give another --pred, or leave those options out to score it as it is."
         )
     if others:
@@ -115,6 +116,7 @@ def _method_of(cloud: Path) -> dict[str, object] | None:
         return None
     record = run.read_record()
     method = {name: record.settings.get(name) for name in METHOD_SETTINGS}
-    if record.weights.get("model") != "cascade":  # No release gives the others a second pass.
+    # No release gives a second pass to the other networks, or to a quick look.
+    if record.weights.get("model") != "cascade" or record.settings.get("stages") in (1, 2):
         method["refiner"] = MvsSettings.refiner
     return method | {"weights": method["weights"] and record.weights["sha256"]}

@@ -47,6 +47,8 @@ def load_open3d() -> ModuleType:
     try:
         import open3d
     except (ImportError, OSError) as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # Its binding reports Ctrl-C so.
+            raise error.__cause__ from None
         library = re.search(r"(lib[\w.+-]+?)\.so", str(error))
         if library and library[1] in SYSTEM_PACKAGES:
             debian, fedora = SYSTEM_PACKAGES[library[1]]

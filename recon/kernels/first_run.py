@@ -33,9 +33,9 @@ class FirstRun(event.Listener):
 
     def on_start(self, compiling: event.Event) -> None:
         dispatcher = compiling.data["dispatcher"]
-        name = f"{dispatcher.__module__}:{dispatcher.__name__}"
-        if not name.startswith("recon."):
+        if not dispatcher.__module__.startswith("recon."):
             return
+        name = f"{dispatcher.__module__}:{dispatcher.__name__}"
         if not self.told:
             self.told = True
             log.info("Compiling kernels for this processor. Later runs will not wait for this.")

@@ -11,7 +11,7 @@ import torch
 
 from recon.background import CORES, write_behind
 from recon.cluster import Cluster
-from recon.errors import InputError, RunError
+from recon.errors import RunError
 from recon.formats.images import resize_image
 from recon.formats.weights import Weights
 from recon.memory import reused_memory
@@ -27,21 +27,10 @@ from recon.runtime import inference
 from recon.scene.scene import Scene
 from recon.workers import frame_workers
 
-MAX_WORKING_MEGAPIXELS = 64
 PREVIEW_SIZE = 256
 VIEWS_A_TASK = 16
 
 Counts = Generator[int, None, None]  # How many more views are written.
-
-
-def check_working_size(scene: Scene, max_size: int) -> None:
-    for view in scene.views.values():
-        height, width = view.camera.limited_to(max_size).size
-        if height * width > MAX_WORKING_MEGAPIXELS * 1e6:
-            raise InputError(
-                f"{view.image} would be worked on at {width}×{height}, over the limit of "
-                f"{MAX_WORKING_MEGAPIXELS} megapixels. Lower --max-size."
-            )
 
 
 def match_all(
@@ -134,7 +123,7 @@ def _match(
     settings: MvsSettings,
     run: RunFolder,
 ) -> Counts:
-    searches = [Search(view.id, view.matched_with, *view.depth_range) for view in missing]
+    searches = [Search(x.id, x.matched_with, *scene.views[x.id].search_range) for x in missing]
     records = {view.id: view for view in missing}
 
     def write(matched: Matched) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 from recon.errors import InputError
 from recon.formats.images import check_image, list_files
 from recon.formats.video import frame_sizes
-from recon.mvs.depth import check_working_size
 from recon.mvs.matching import Search, match_views, side_by_side
 from recon.mvs.models.base import DepthModel
 from recon.mvs.models.loading import load_model
@@ -22,7 +21,7 @@ from recon.progress import Progress, silent
 from recon.runtime import inference
 from recon.scene.camera import limited_size
 from recon.scene.layouts import BARE, Source, find_sources, read_scene
-from recon.scene.scene import Scene
+from recon.scene.scene import Scene, check_working_size
 from recon.scene.solving import FRAMES_A_SECOND, MOST_FRAMES
 
 # Rules of thumb, from the runs in docs/figures.md. Sizes are in bytes for each working pixel.
@@ -107,8 +106,7 @@ def _inspect_bare(source: Source, model: DepthModel, settings: MvsSettings) -> I
 def _seconds_a_pixel(scene: Scene, model: DepthModel, settings: MvsSettings) -> float:
     """One view's two passes and one image's features, on this machine."""
     view = list(scene.views.values())[len(scene.views) // 2]
-    assert view.depth_range is not None
-    search = Search(view.id, view.sources[: settings.sources], *view.depth_range)
+    search = Search(view.id, view.sources[: settings.sources], *view.search_range)
     with inference():
         for _ in range(2):  # The first run compiles kernels and touches new memory.
             began = time.perf_counter()

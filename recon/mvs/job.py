@@ -25,7 +25,7 @@ from recon.mvs.settings import MvsSettings
 from recon.progress import Progress, silent
 from recon.scene.layouts import BARE, find_sources, read_scene
 from recon.scene.pixels import read_thumbnails
-from recon.scene.scene import Scene
+from recon.scene.scene import Scene, check_working_size
 
 MOST_WARNINGS = 10
 
@@ -63,7 +63,7 @@ def reconstruct(
         # Cameras that must be solved wait until all else is known to be in order.
         read = functools.partial(_read, scene, settings, run, progress)
         reading = read if layout == BARE else begin(read)
-        from recon.mvs.depth import check_working_size, match_all, refine_all
+        from recon.mvs.depth import match_all, refine_all
         from recon.mvs.models.loading import load_model
         from recon.mvs.refinement import load_second_pass
         from recon.mvs.stamps import plan_views
@@ -78,7 +78,6 @@ def reconstruct(
     with _writing(run):
         with _timed(seconds, "cameras"):
             capture, thumbnails = reading()
-            check_working_size(capture, settings.max_size)
         with _timed(seconds, "survey"):
             capture = survey(capture, settings, progress, model, thumbnails)
             views = plan_views(capture, model, second_pass, settings)
@@ -136,6 +135,7 @@ def _read(
     scene: Path, settings: MvsSettings, run: RunFolder, progress: Progress
 ) -> tuple[Scene, dict[int, np.ndarray]]:
     capture = read_scene(scene, settings.layout, settings.masks, run.workspace, progress)
+    check_working_size(capture, settings.max_size)
     return capture, read_thumbnails(capture)
 
 

@@ -1,12 +1,13 @@
 """The second pass: each view's depth, improved at full size by its sources' depth and pixels."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 
-from recon.formats.weights import Weights, read_weights, weights_path
+from recon.formats.weights import Weights, read_weights, shipped_weights
 from recon.fusion.settings import FusionSettings
 from recon.kernels.evidence import Evidence, evidence
 from recon.mvs.models.base import DepthModel, transfer_tensor
@@ -70,7 +71,12 @@ class SecondPass:
 
 def load_second_pass(model: DepthModel, settings: MvsSettings) -> SecondPass | None:
     """None for the published networks, whose maps stay as their papers have them."""
-    suits = isinstance(model, CascadeModel) and settings.stages >= FEWEST_STAGES
-    if not (suits and settings.refiner):
+    if not settings.refiner:
         return None
-    return SecondPass(read_weights(weights_path(settings.refiner, MODEL)))
+    path = shipped_weights(MODEL) if settings.refiner == "default" else Path(settings.refiner)
+    second_pass = SecondPass(read_weights(path))
+    return (
+        second_pass
+        if isinstance(model, CascadeModel) and settings.stages >= FEWEST_STAGES
+        else None
+    )

@@ -30,7 +30,7 @@ from recon.scene.camera import Camera
 from recon.scene.mvsnet import camera_file
 from recon.scene.scene import Skipped, checked_camera
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # It adds fields to version 1, whose defaults hold for that.
 # What fusion reads in place of "depth_est" and "confidence" after completion.
 COMPLETED_MAPS = ("completed/depth", "completed/confidence")
 # Each view's files: their folder, and what follows the view's number in their name.

@@ -32,11 +32,11 @@ def plan_views(
         assert view.depth_range is not None
         ranges[number] = float(view.depth_range[0]), float(view.depth_range[1])
         inputs = [hashes[other] for other in (number, *sources[number])]
-        first[number] = _hash(method, inputs, ranges[number])
+        first[number] = _hash(method, inputs, ranges[number], view.search_range)
 
     def stamp(number: int) -> str:
         if second_pass is None:
-            return first[number]
+            return _hash(first[number])
         return _hash(second_pass.weights.sha256, [first[n] for n in (number, *sources[number])])
 
     return [

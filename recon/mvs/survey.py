@@ -123,10 +123,11 @@ def _with_ranges(
             limits = plausible_range(hint, _search(read, number, view.sources[:SOURCES])[2:])
         if view.depth_range and limits != view.depth_range:
             changed.append(number)
+        wider = None
         if roomy and number in measured:
             sources = [read[source].camera for source in view.sources[:SOURCES]]
-            limits = widened_range(limits, view.depth_range, view.camera, sources)
-        views[number] = replace(view, depth_range=limits)
+            wider = widened_range(limits, view.depth_range, view.camera, sources)
+        views[number] = replace(view, depth_range=limits, wider_range=wider)
     scene = replace(scene, views=views)
     if not changed:
         return scene

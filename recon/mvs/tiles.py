@@ -16,7 +16,7 @@ MAX_WHOLE_PIXELS = 2_600_000
 TILE = 1280  # The longest side of a tile's core.
 BORDER = 64  # Added around the core. The outer half gives context; the inner half is blended.
 GRID = 32  # Crops start and end on the networks' coarsest pixels.
-GUIDE_SIZE = 1152  # Of the first pass, which gives each tile a depth range of its own.
+GUIDE_SIZE = 1152  # Of the look at the whole view, which gives each tile a depth range of its own.
 
 Box = tuple[slice, slice]
 

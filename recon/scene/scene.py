@@ -11,6 +11,7 @@ from recon.scene.lens import Lens
 
 MAX_VIEWS = 10_000
 MIN_SIDE = 16
+MAX_WORKING_MEGAPIXELS = 64
 MAX_LANDMARKS = 200
 ROTATION_TOLERANCE = 0.02  # Enough for a matrix that was printed with two decimals.
 
@@ -26,6 +27,14 @@ class View:
     lens: Lens | None = None
     mask: Path | None = None  # A picture that is black or transparent where nothing is wanted.
     landmarks: np.ndarray | None = None  # (N, 3): a sample of the surface points that it sees.
+    wider_range: tuple[float, float] | None = None  # With room for what a survey cannot see.
+
+    @property
+    def search_range(self) -> tuple[float, float]:
+        """Of a surveyed view."""
+        limits = self.wider_range or self.depth_range
+        assert limits is not None
+        return float(limits[0]), float(limits[1])
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,16 @@ def checked_camera(
     else:
         return Camera(intrinsics, extrinsics, size)
     raise InputError(f"{origin}: {fault}. Export the camera again.")
+
+
+def check_working_size(scene: Scene, max_size: int) -> None:
+    for view in scene.views.values():
+        height, width = view.camera.limited_to(max_size).size
+        if height * width > MAX_WORKING_MEGAPIXELS * 1e6:
+            raise InputError(
+                f"{view.image} would be worked on at {width}×{height}, over the limit of "
+                f"{MAX_WORKING_MEGAPIXELS} megapixels. Lower --max-size."
+            )
 
 
 def require_two_views(scene: Scene) -> None:

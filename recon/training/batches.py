@@ -1,7 +1,6 @@
 """The batches of a run, in order. Beside a GPU, every core works on those of the coming steps."""
 
 import itertools
-import os
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ import numba
 import numpy as np
 import torch
 
+from recon.background import CORES
 from recon.training.learner import Batch
 from recon.training.pool import STEPS_AHEAD
 from recon.training.processes import Processes
@@ -32,8 +32,9 @@ def seeded_batches(
     yield make(next(steps))  # Alone, since it also compiles kernels and fills caches.
     if not _works_ahead(processes.device):
         yield from map(make, steps)
+        return
     torch_threads = torch.get_num_threads()
-    count = min(STEPS_AHEAD, max(2, 2 * (os.cpu_count() or 1) // processes.count))
+    count = min(STEPS_AHEAD, max(2, 2 * CORES // processes.count))
     threads = ThreadPoolExecutor(count, initializer=_take_one_core)
     try:
         pending = deque(threads.submit(make, next(steps)) for _ in range(STEPS_AHEAD - 1))

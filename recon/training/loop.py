@@ -31,8 +31,7 @@ from recon.training.checkpoints import (
     restore_checkpoint,
     write_checkpoint,
 )
-from recon.training.learner import Batch as Batch
-from recon.training.learner import Learner, Loss
+from recon.training.learner import Batch, Learner, Loss
 from recon.training.optimisers import rate_share
 from recon.training.plot import plot_history
 from recon.training.processes import Processes, join_processes

@@ -37,7 +37,7 @@ class Pool(Generic[Item]):
         self.lock = threading.Lock()
 
     def draw(self, rng: np.random.Generator, step: int) -> Item:
-        if threading.current_thread() is not threading.main_thread():
+        if _works_ahead():
             # A thread that works ahead makes what enters later, so that none waits for another.
             for number in range(*(self._first(step + STEPS_AHEAD + n) + self.size for n in (0, 1))):
                 self._item(number, step)
@@ -49,7 +49,7 @@ class Pool(Generic[Item]):
     def _item(self, number: int, step: int) -> Item:
         with self.lock:
             if number not in self.slots:
-                oldest = self._first(step - STEPS_AHEAD)
+                oldest = self._first(step - STEPS_AHEAD * _works_ahead())
                 self.slots = {n: slot for n, slot in self.slots.items() if n >= oldest}
             slot = self.slots.setdefault(number, _Slot())
         with slot.making:
@@ -57,3 +57,7 @@ class Pool(Generic[Item]):
                 series = np.random.SeedSequence(self.seed, spawn_key=(number,))
                 slot.item = self.make(np.random.default_rng(series))
             return slot.item
+
+
+def _works_ahead() -> bool:
+    return threading.current_thread() is not threading.main_thread()

@@ -36,3 +36,17 @@ print(len(point_tree._nearest.stats.cache_hits))
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NUM_THREADS": "2"}
     run = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert run.stdout.strip() == b"1" and run.stderr.count(b"Compiling kernels") == 1
+
+
+def test_other_code_that_uses_numba_is_left_alone():
+    import numba
+
+    import recon.kernels.jit  # noqa: F401
+
+    @numba.njit
+    def outside():
+        with numba.objmode(value="intp"):
+            value = len(str(123))
+        return value
+
+    assert outside() == 3

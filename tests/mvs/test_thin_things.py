@@ -69,6 +69,8 @@ def test_what_thumbnails_miss_is_found_though_planes_are_skipped(
     miss = FOCAL * baseline * abs(1 / run.read_map("depth_est", view) - 1 / views[0].depth)
     assert np.mean(((miss < 1) & (run.read_map("confidence", view) > 0.5))[thing]) > least
     assert min(shares) < 0.8
+    # The record has the scene's extent, which other code relies on, and not the wider search.
+    assert view.depth_range[1] < 100
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from recon.training import batches, loop
 from recon.training.effects import photograph
 from recon.training.loop import Task, seeded, train
 from recon.training.optimisers import orthogonalise
-from recon.training.pool import STEPS_AHEAD, Pool
+from recon.training.pool import Pool
 from recon.training.settings import TrainingSettings
 
 SHORT = TrainingSettings(steps=12, rate=0.03, device="cpu")
@@ -165,7 +165,7 @@ def test_orthogonalised_matrices_have_singular_values_near_one(shape):
 def test_a_pool_is_bounded_and_forgets_its_past():
     used, fresh = (Pool(lambda rng: rng.random(), 4, 0.5) for _ in range(2))
     seen = [used.draw(np.random.default_rng(step), step) for step in range(100)]
-    assert len(used.slots) <= 4 + STEPS_AHEAD * 0.5 and 30 < len(set(seen)) <= 54
+    assert len(used.slots) <= 4 and 30 < len(set(seen)) <= 54
     assert fresh.draw(np.random.default_rng(99), 99) == seen[-1]
 
 

@@ -20,7 +20,8 @@ from recon.training.completion.comparison_settings import (
 from recon.training.completion.frames import random_crops
 from recon.training.completion.generated import draw_frame, scene_maker, validation_frames
 from recon.training.completion.objective import completion_loss, score_frames
-from recon.training.loop import Batch, Task
+from recon.training.learner import Batch
+from recon.training.loop import Task
 from recon.training.pool import Pool
 from recon.training.settings import TrainingSettings
 

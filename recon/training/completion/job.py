@@ -23,7 +23,8 @@ from recon.training.completion.kitti import StoredFrame, find_frames
 from recon.training.completion.objective import completion_loss, score_frames
 from recon.training.completion.settings import CompletionDataSettings
 from recon.training.completion.variation import warped
-from recon.training.loop import Batch, Task, TrainingResult, seeded, train
+from recon.training.learner import Batch
+from recon.training.loop import Task, TrainingResult, seeded, train
 from recon.training.pool import Pool
 from recon.training.settings import TrainingSettings
 

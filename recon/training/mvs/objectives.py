@@ -9,7 +9,7 @@ from recon.networks.mvsnet.network import MvsNet
 from recon.networks.pyramid import Pyramid
 from recon.networks.warps import disparity_scale, disparity_warps
 from recon.training.effects import compress, photograph, uniform
-from recon.training.loop import Batch
+from recon.training.learner import Batch
 from recon.training.losses import weighted_mean
 
 PLANES, PLANE_MARGIN = 40, 7  # The cascade's first sweep; the mean depth stays off its ends.

@@ -14,7 +14,8 @@ from recon.mvs.settings import MvsSettings
 from recon.networks.refiner import MODEL, Refiner
 from recon.progress import Progress, silent
 from recon.runtime import choose_device
-from recon.training.loop import Batch, Task, TrainingResult, seeded, train
+from recon.training.learner import Batch
+from recon.training.loop import Task, TrainingResult, seeded, train
 from recon.training.losses import weighted_mean
 from recon.training.refiner.samples import Sample, scene_samples
 from recon.training.refiner.settings import BUDGET, RefinerDataSettings

@@ -7,7 +7,7 @@ from recon.networks.cascade.network import Cascade
 from recon.networks.stereo.network import StereoNet
 from recon.networks.warps import rectified_warp
 from recon.training.effects import photograph
-from recon.training.loop import Batch
+from recon.training.learner import Batch
 from recon.training.losses import weighted_mean
 from recon.training.mvs.objectives import cascade_loss
 
