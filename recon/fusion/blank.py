@@ -9,6 +9,7 @@ import numpy as np
 
 MAX_VARIATION = 3  # Grey levels within 3×3 pixels of the smoothed image.
 BLOWN = 240  # Brighter than this, what seems to be texture is mostly glare and clipping.
+SURE = 0.9  # Faint texture makes a network this confident; a good guess at a bare wall does not.
 MIN_AREA = 0.002  # As a share of the image. Smaller gaps in a texture are bridged well.
 RIM, RIM_CONTRAST = 4, 16  # Pixels, and grey levels: how far an area grows towards an outline.
 
@@ -20,7 +21,7 @@ def blank_areas(image: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     even: np.ndarray = cv2.inRange(variation, (0,) * 3, (MAX_VARIATION,) * 3)
     blown = cv2.inRange(image, (BLOWN,) * 3, (255,) * 3)
     even |= blown
-    trusted = (confidence > 0.5) & (blown == 0) & (cv2.inRange(variation, (0,) * 3, (0,) * 3) == 0)
+    trusted = (confidence > SURE) & (blown == 0) & (cv2.inRange(variation, (0,) * 3, (0,) * 3) == 0)
     blank = _distrusted_areas(even, trusted)
     if not blank.any():
         return blank.astype(bool)

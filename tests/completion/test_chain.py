@@ -54,6 +54,7 @@ def test_blank_walls_gain_completeness_while_accuracy_holds(cli, room, run):
     result = cli("mvs", room.scene, "--out", run, "--complete")
     assert result.status == 0 and "Filled" in result.out
     completed = scored(room, run)
+    assert room.plain.precision > 0.99  # Guesses at the bare walls stay out.
     assert completed.walls > room.plain.walls + 0.25
     assert completed.precision > room.plain.precision - 0.01
     assert (run / "depth_est/00000001.pfm").read_bytes() == stereo

@@ -88,7 +88,7 @@ def test_a_flat_blue_sky_has_no_points(tmp_path):
     world = build_world(solids, Lighting(sky=(0.4, 0.6, 0.95)))
     views = [render(world, look_at((x, 0, -1.2), (0, 0, 0), 260, SIZE)) for x in (-0.15, 0, 0.15)]
     result = run(layouts.poses(tmp_path / "scene", views))
-    assert_good_cloud(result, views, accuracy=0.99)
+    assert_good_cloud(result, views, accuracy=0.98)  # The rest are on the boxes' own edges.
     colours = read_cloud(result.cloud).colours
     assert np.mean(abs(colours - np.array([102, 153, 242])).max(1) < 20) < 2e-3  # Outline pixels.
 

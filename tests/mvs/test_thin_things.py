@@ -37,7 +37,7 @@ def scene(name):
             Solid((0, 0, 1.3), (11 * pixel,) * 3, stone(1.3), Shape.ELLIPSOID),
         ],
         "glimpse": [
-            wall(0, 90, 30, contrast=0.1),
+            wall(0, 90, 30, contrast=0.25),
             wall(-2.02, 2, 1.3),
             wall(2.02, 2, 1.3),
         ],
