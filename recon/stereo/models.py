@@ -105,7 +105,7 @@ def find_weights(name: str | Path) -> Weights:
     """`name` is "default", "kitti" or a file."""
     if name == "kitti":
         log.info(KITTI_NOTICE)
-    return read_weights(weights_path(name, "cascade"))
+    return read_weights(weights_path(name, "cascade-stereo" if name == "default" else "cascade"))
 
 
 def load_network(weights: Weights) -> Cascade | StereoNet:

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import torch
 
@@ -16,9 +15,7 @@ def test_it_learns_weights_that_the_second_pass_loads(tmp_path, monkeypatch):
     monkeypatch.setattr(samples, "WINDOW", (slice(224, 352), slice(288, 480)))
     settings = TrainingSettings(steps=120, rate=6e-3, device="cpu")
     result = train_refiner(tmp_path, settings, RefinerDataSettings(scenes=4))
-    losses = [row["loss"] for row in result.history.losses]
-    assert np.mean(losses[-15:]) < np.mean(losses[:15])
-    assert 0 < result.scores["error after"] < 1.1 * result.scores["error before"]
+    assert 0 < result.scores["error after"] < 0.98 * result.scores["error before"]
     assert SecondPass(read_weights(result.weights)).weights.model == "refiner"
 
 
