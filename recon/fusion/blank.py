@@ -9,7 +9,7 @@ import numpy as np
 
 MAX_VARIATION = 3  # Grey levels within 3×3 pixels of the smoothed image.
 BLOWN = 240  # Brighter than this, what seems to be texture is mostly glare and clipping.
-SURE = 0.9  # Faint texture makes a network this confident; a good guess at a bare wall does not.
+SURE = 0.75  # Faint texture makes a network this confident; a good guess at a bare wall does not.
 MIN_AREA = 0.002  # As a share of the image. Smaller gaps in a texture are bridged well.
 RIM, RIM_CONTRAST = 4, 16  # Pixels, and grey levels: how far an area grows towards an outline.
 

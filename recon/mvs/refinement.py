@@ -21,7 +21,7 @@ BYTES_A_PIXEL = 110  # Of a view being refined, with its four sources.
 FEWEST_STAGES = 3  # Fewer are for a quick look, and too coarse for it.
 # A pixel that must move farther than this many pixels was not found by its own view, and its
 # neighbours' agreement then proves little. It keeps at most the confidence that fusion rejects.
-FAR_MOVE, DOUBTFUL = 0.4, np.float32(FusionSettings.min_confidence)
+FAR_MOVE, DOUBTFUL = FusionSettings.max_reprojection, np.float32(FusionSettings.min_confidence)
 DETAIL, CONTRAST_WINDOW, CONTRAST_FLOOR = 2.0, 11, 1.5  # Pixels, pixels, and grey levels.
 
 
