@@ -1,21 +1,17 @@
 """Generated scenes cost more to draw than to train on, so each is used several times."""
 
+import functools
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from recon.background import Once
+
 STEPS_AHEAD = 48  # How far apart the steps can be whose batches are made at one time.
 
 Item = TypeVar("Item")
-
-
-@dataclass
-class _Slot(Generic[Item]):
-    item: Item | None = None
-    making: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Pool(Generic[Item]):
@@ -33,7 +29,7 @@ class Pool(Generic[Item]):
         seed: int = 0,
     ) -> None:
         self.make, self.size, self.new_per_step, self.seed = make, size, new_per_step, seed
-        self.slots: dict[int, _Slot[Item]] = {}
+        self.slots: dict[int, Once[Item]] = {}
         self.lock = threading.Lock()
 
     def draw(self, rng: np.random.Generator, step: int) -> Item:
@@ -51,12 +47,13 @@ class Pool(Generic[Item]):
             if number not in self.slots:
                 oldest = self._first(step - STEPS_AHEAD * _works_ahead())
                 self.slots = {n: slot for n, slot in self.slots.items() if n >= oldest}
-            slot = self.slots.setdefault(number, _Slot())
-        with slot.making:
-            if slot.item is None:
-                series = np.random.SeedSequence(self.seed, spawn_key=(number,))
-                slot.item = self.make(np.random.default_rng(series))
-            return slot.item
+                self.slots[number] = Once(functools.partial(self._make, number))
+            item = self.slots[number]
+        return item()
+
+    def _make(self, number: int) -> Item:
+        series = np.random.SeedSequence(self.seed, spawn_key=(number,))
+        return self.make(np.random.default_rng(series))
 
 
 def _works_ahead() -> bool:
