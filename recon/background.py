@@ -2,6 +2,8 @@
 
 import functools
 import os
+import subprocess
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -37,6 +39,15 @@ def begin(read: Callable[[], Loaded]) -> Callable[[], Loaded]:
     result = pool.submit(read).result
     pool.shutdown(wait=False)
     return result
+
+
+def start_module(
+    module: str, *arguments: str, environment: dict[str, str] | None = None, **options: Any
+) -> subprocess.Popen[bytes]:
+    """Run `module` in a second process that imports what this one would. `options` go to Popen."""
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    return subprocess.Popen(command, env={**os.environ, **paths, **(environment or {})}, **options)
 
 
 def read_ahead(

@@ -12,6 +12,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from recon.background import start_module
 from recon.errors import ReconError, RunError
 from recon.formats.clouds import Cloud, load_open3d, write_cloud
 from recon.startup import tune_process
@@ -20,11 +21,10 @@ from recon.startup import tune_process
 class CloudProcess:
     def __init__(self) -> None:
         self._turn = threading.Lock()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+        self._process = start_module(
+            __name__,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C is for the parent, which then closes the pipe.
         )
 

@@ -10,7 +10,6 @@ import atexit
 import importlib
 import json
 import logging
-import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -18,6 +17,8 @@ from pathlib import Path
 
 import numba
 from numba.core import event, sigutils
+
+from recon.background import start_module
 
 SIGNATURES = Path(__file__).with_name("signatures.json")
 
@@ -60,13 +61,14 @@ def kernels_from(name: str) -> list[list[str]]:
 def _start_helper(kernels: list[list[str]]) -> None:
     if not kernels:
         return
-    helper = subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, json.dumps(kernels)],
+    helper = start_module(
+        __name__,
+        json.dumps(kernels),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         # With one thread, it starts no helper of its own.
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "NUMBA_NUM_THREADS": "1"},
+        environment={"NUMBA_NUM_THREADS": "1"},
     )
     atexit.register(helper.terminate)
 
